@@ -1,0 +1,152 @@
+"""What every store provides. The rules built on these few calls are written once, above them.
+
+A store holds one `Row` for each tag, and small JSON `Record`s for all else: the list of masters,
+worker leases, pins and tokens. A call that returns has been made durable. A call that raises
+`UnavailableError` may or may not have landed, and each call ends by a deadline.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
+
+from segment_service.core.segment import MAX_ID, Stripe
+
+BUCKETS = 256
+
+
+class State(StrEnum):
+    UNCHECKED = "unchecked"  # not yet compared with every other master's row
+    LIVE = "live"
+    PAUSED = "paused"  # a restripe is under way, or is needed
+    RETIRED = "retired"  # this master was removed from the tag
+
+
+class Row(NamedTuple):
+    """One tag in one store. The fields are the columns of `leaf_alloc`, but for `bucket`."""
+
+    biz_tag: str
+    max_id: int  # the first number not yet reserved
+    step: int
+    delta: int = 1
+    remainder: int = 0
+    description: str | None = None
+    ceiling: int = MAX_ID  # IDs stay below it
+    min_id: int = 0  # servers drop buffered IDs below it
+    disabled: bool = False
+    state: str = State.UNCHECKED
+    masters: str = ""  # UUIDs of the stores that shared the tag at its last check
+    generation: int = 0  # raised by each restripe
+    identity: str | None = None  # of the server that the counter was last trusted on
+    fence_ms: int = 0  # no reservation before this time, on the store's clock
+    widest: int = 0  # the widest reservation so far
+    revision: int = 0  # raised by each `write`, not by a reservation
+    bucket: int = 0  # the store's own choice, below BUCKETS; see `Store.digests`
+
+    @property
+    def stripe(self) -> Stripe:
+        return Stripe(self.delta, self.remainder)
+
+
+class Change(NamedTuple):
+    """Insert `new` if `old` is None. Otherwise set the fields that differ from `old`.
+
+    An update needs the row's revision to be still `old`'s, and raises it by one. `max_id` and
+    `widest` are only ever raised, since reservations move them meanwhile.
+    """
+
+    old: Row | None
+    new: Row
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    rows: list[Row]
+    identity: str  # the server's, as it was when the rows were read
+    now_ms: int  # the store's clock
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    value: dict[str, Any]
+    version: str  # random for each write, so that one from before a rewind never matches again
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    items: dict[str, Record]
+    identity: str  # changes on failover, and on most restores
+    now_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of `doctor`. A risk can lead to a repeated ID or an outage."""
+
+    level: Literal["ok", "note", "risk"]
+    text: str
+    cure: str = ""
+
+
+class Store(ABC):
+    address: str  # the URL without user, password and options: safe to print
+
+    @abstractmethod
+    async def migrate(self) -> bool:
+        """Bring the schema up to date. True if that changed anything."""
+
+    @abstractmethod
+    async def check_schema(self) -> None:
+        """Raise `StoreSetupError` unless the schema is this release's."""
+
+    @abstractmethod
+    async def reserve(self, known: Row, width: int, mark: int) -> Row | None:
+        """Add `width` to the counter in one atomic step, and return the row as that left it.
+
+        None, with nothing changed, unless the row is live, enabled, unfenced, of `known`'s
+        generation, stamped with the live identity, at `mark` or above, and has room for `width`.
+        """
+
+    @abstractmethod
+    async def rows(
+        self, *, tags: Collection[str] | None = None, buckets: Collection[int] | None = None
+    ) -> Rows:
+        """The rows with these exact names, or in these buckets, or all."""
+
+    @abstractmethod
+    async def digests(self) -> dict[int, Hashable]:
+        """For each bucket that has rows, a value that changes when they do."""
+
+    @abstractmethod
+    async def write(self, changes: Sequence[Change]) -> bool:
+        """Make all the changes, or none and return False if another writer got there first."""
+
+    @abstractmethod
+    async def records(self, *prefixes: str) -> Records:
+        """The records whose keys start with one of the prefixes, in one consistent read."""
+
+    @abstractmethod
+    async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None:
+        """Compare and set: None unless the record has `version` (None: does not exist)."""
+
+    @abstractmethod
+    async def examine(self) -> list[Finding]:
+        """Judge the server's durability and replication settings."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class Home(ABC):
+    """The records of whichever store is the home now. Raises `UnavailableError` if none is.
+
+    The identity that it reports also changes when the home moves, so that worker leases treat a
+    move as they treat a rewind. Keys have at most 255 bytes. Records are never deleted.
+    """
+
+    @abstractmethod
+    async def records(self, *prefixes: str) -> Records: ...
+
+    @abstractmethod
+    async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None: ...
