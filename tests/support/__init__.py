@@ -1,0 +1,1 @@
+"""Real servers, faults and load, for the tests, the chaos run and the benchmarks."""

@@ -1,0 +1,47 @@
+"""A private Redis server, durable unless told otherwise.
+
+with Redis(appendonly="no") as server:
+    url = server.database()
+    redis_command(url, "SAVE")
+"""
+
+from tests.support.daemon import Daemon, hand_over
+from tests.support.databases import ADMIN_PASSWORD, REDIS_DATABASES
+from tests.support.programs import find_program
+
+DURABLE = {
+    "appendonly": "yes",
+    "appendfsync": "always",
+    "maxmemory_policy": "noeviction",
+    "save": "",
+    "databases": REDIS_DATABASES,
+    "requirepass": ADMIN_PASSWORD,
+}
+
+
+def redis_flags(settings: dict) -> list[str]:
+    pairs = ((f"--{key.replace('_', '-')}", str(value)) for key, value in settings.items())
+    return [word for pair in pairs for word in pair]
+
+
+def redis_command(url: str, *words):
+    import redis
+
+    with redis.Redis.from_url(url, decode_responses=True, socket_timeout=30) as client:
+        return client.execute_command(*words)
+
+
+class Redis(Daemon):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.admin_url = f"redis://:{ADMIN_PASSWORD}@127.0.0.1:{self.port}/0"
+        self.data.mkdir()
+        hand_over(self.data)
+
+    def command(self):
+        place = {"bind": "127.0.0.1", "port": self.port, "dir": self.data}
+        program = find_program("redis-server", package="redis-server")
+        return [program, *redis_flags(DURABLE | place | self.settings)]
+
+    def ping(self):
+        return "ready to accept" in self.log_since_start.lower()
