@@ -21,7 +21,7 @@ def find_program(*candidates: str, package: str) -> str:
             found = shutil.which(candidate, path=search_path)
         if found:
             return found
-    missing(f"{candidates[0]} was not found. Install it: apt-get install {package}")
+    return missing(f"{candidates[0]} was not found. Install it: apt-get install {package}")
 
 
 def missing(message: str) -> NoReturn:

@@ -1,0 +1,33 @@
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY migrations migrations
+COPY segment_service segment_service
+RUN python -m venv /opt/segment-service \
+    && /opt/segment-service/bin/pip install --no-cache-dir -c constraints.txt \
+        '.[mysql,redis,zookeeper]'
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin segment \
+    && install --directory --owner segment /var/lib/segment-service
+COPY --from=build /opt/segment-service /opt/segment-service
+
+# Listening on all addresses needs a named store: set SEGMENT_STORES.
+ENV PATH=/opt/segment-service/bin:$PATH \
+    SEGMENT_HOST=0.0.0.0 \
+    SEGMENT_DATA_DIR=/var/lib/segment-service
+
+# Holds the marks that show when a store went back in time. Give each container its own.
+VOLUME /var/lib/segment-service
+USER 10001
+EXPOSE 8080
+
+# /healthz and not /readyz: a restart during a store outage would lose the buffered IDs.
+HEALTHCHECK --interval=10s --timeout=3s --start-period=15s \
+    CMD python -c "import http.client, os; \
+server = http.client.HTTPConnection('127.0.0.1', int(os.getenv('SEGMENT_PORT', 8080))); \
+server.request('GET', '/healthz'); \
+raise SystemExit(server.getresponse().status != 200)"
+
+ENTRYPOINT ["segment-service"]
+CMD ["serve"]
