@@ -10,6 +10,7 @@ from tests.support.databases import new_database
 from tests.support.janitor import scratch_folder
 from tests.support.ports import free_port
 from tests.support.process import Process
+from tests.support.programs import run_client
 from tests.support.sql import sql
 
 
@@ -29,12 +30,7 @@ def hand_over(folder: Path) -> Path:
 
 
 def run_unprivileged(*command, cwd: Path) -> str:
-    done = subprocess.run(
-        command, cwd=cwd, capture_output=True, text=True, timeout=180, **unprivileged()
-    )
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
+    return run_client(*command, cwd=cwd, **unprivileged())
 
 
 def copy_files(source: Path, target: Path) -> None:

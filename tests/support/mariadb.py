@@ -6,10 +6,12 @@ with MariaDB(transaction_isolation="SERIALIZABLE") as server:
 
 import functools
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.support.daemon import Daemon, copy_files, hand_over, run_unprivileged
 from tests.support.janitor import scratch_folder
-from tests.support.programs import find_program
+from tests.support.programs import find_program, run_client
+from tests.support.urls import database_of
 
 SMALL = [
     "--innodb-buffer-pool-size=16M",
@@ -55,3 +57,21 @@ class MariaDB(Daemon):
         } | self.settings
         flags = [f"--{key}={value}" for key, value in settings.items()]
         return [find_program("mariadbd", package="mariadb-server"), "--no-defaults", *SMALL, *flags]
+
+
+def mariadb_dump(url: str) -> str:
+    return _client("mariadb-dump", url, "--single-transaction")
+
+
+def mariadb_client(url: str, script: str) -> str:
+    return _client("mariadb", url, script=script)
+
+
+def _client(name, url, *options, script=""):
+    parts = urlsplit(url)
+    return run_client(
+        *(find_program(name, package="mariadb-client"), "--no-defaults", *options),
+        *(f"--host={parts.hostname}", f"--port={parts.port}", f"--user={parts.username}"),
+        *(f"--password={parts.password}", database_of(url)),
+        script=script,
+    )

@@ -7,16 +7,14 @@ with Postgres(synchronous_commit="off") as server:
 """
 
 import functools
-import os
 import signal
-import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.support.daemon import Daemon, copy_files, hand_over, run_unprivileged
 from tests.support.databases import ADMIN_PASSWORD
 from tests.support.janitor import scratch_folder
-from tests.support.programs import find_program
+from tests.support.programs import find_program, run_client
 from tests.support.sql import sql
 from tests.support.urls import with_port
 
@@ -82,24 +80,12 @@ class Postgres(Daemon):
 
 
 def pg_dump(url: str, *options: str) -> str:
-    return _client("pg_dump", "-d", url, *options)
+    return run_client(postgres_program("pg_dump"), "-d", url, *options)
 
 
 def psql(url: str, script: str, *options: str) -> str:
-    return _client("psql", "-X", "-v", "ON_ERROR_STOP=1", "-d", url, *options, script=script)
-
-
-def _client(name, *arguments, script=""):
-    done = subprocess.run(
-        [postgres_program(name), *arguments],
-        input=script,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        env=os.environ | {"LC_ALL": "C"},
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    strict = ("--no-psqlrc", "--set=ON_ERROR_STOP=1")
+    return run_client(postgres_program("psql"), *strict, "-d", url, *options, script=script)
 
 
 class PgBouncer(Daemon):

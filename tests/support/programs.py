@@ -1,4 +1,4 @@
-"""Finding the programs that tests need.
+"""Finding and running the programs that tests need.
 
 promtool = find_program("promtool", package="prometheus")
 library = find_program("/usr/lib/*/faketime/libfaketimeMT.so.1", package="libfaketime")
@@ -7,6 +7,7 @@ library = find_program("/usr/lib/*/faketime/libfaketimeMT.so.1", package="libfak
 import glob
 import os
 import shutil
+import subprocess
 import sys
 from typing import NoReturn
 
@@ -29,3 +30,13 @@ def missing(message: str) -> NoReturn:
     if os.environ.get("CI") or "PYTEST_VERSION" not in os.environ:
         raise RuntimeError(message)
     sys.modules["pytest"].skip(message)
+
+
+def run_client(*command, script="", **options) -> str:
+    """Run a program to its end and return its output. It must succeed."""
+    done = subprocess.run(
+        command, input=script, capture_output=True, text=True, timeout=180, **options
+    )
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout[-2000:]}{done.stderr}")
+    return done.stdout
