@@ -24,6 +24,7 @@ DEFAULTS = {
     "max_connections": 300,
     "dynamic_shared_memory_type": "mmap",  # leaves nothing in /dev/shm after a kill
     "jit": "off",
+    "wal_keep_size": "16MB",  # for a replica that starts a moment after its base backup
 }
 
 
