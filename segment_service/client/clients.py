@@ -1,0 +1,187 @@
+"""Client and AsyncClient."""
+
+import asyncio
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self, cast, get_args
+
+from segment_service.client.address import Address, parse_address
+from segment_service.client.failover import Servers
+from segment_service.client.generators import AsyncIds, Ids, Shared
+from segment_service.client.runtime import Threads
+from segment_service.client.session import Session
+from segment_service.client.source import ClosedError, Key, Kind, Source
+from segment_service.client.transport import HttpLink
+from segment_service.errors import BadInputError, ConfigError
+from segment_service.stores.urls import is_store_url
+
+UuidVersion = Literal[1, 4, 6, 7]
+
+
+class _Client(Shared):
+    def __init__(
+        self,
+        *urls: str,
+        token: str | None = None,
+        timeout: float = 5.0,
+        config: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Nothing is connected until the first ID is drawn.
+
+        urls: servers, in order of preference; or stores, to run with no server.
+        token: for servers with `auth = "token"`.
+        timeout: the longest that one call takes, in seconds, failover included.
+        config: with stores, a TOML file of the other settings.
+        """
+        if not isinstance(timeout, int | float) or not 0 < timeout <= threading.TIMEOUT_MAX:
+            raise ConfigError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+        self._generators: dict[tuple[str, str], Any] = {}
+        self._snowflake_types: dict[str, type[Ids[int]]] = {}
+        connect: Callable[[], Source]
+        if addresses := _servers_in(urls, config):
+            connect = partial(_connect, addresses, _checked_token(token), timeout)
+        else:
+            # Imported late: a client of servers loads no driver, SQLAlchemy or pydantic.
+            from segment_service.client import embedded, snowflakes
+
+            settings = embedded.settings_for(urls, None if config is None else Path(config))
+            connect = partial(embedded.Embedded, settings, timeout)
+            self._snowflake_types = snowflakes.types_for(settings)
+        self._session = Session(connect, timeout, Threads())
+
+    def _generator(self, made_by: Callable[[Session, Key], Any], kind: Kind, name: str) -> Any:
+        if self._session.closed:
+            raise ClosedError
+        try:
+            return self._generators[kind, name]
+        except (KeyError, TypeError):
+            if kind != "ulid":
+                _check_name(name)
+        return self._generators.setdefault((kind, name), made_by(self._session, Key(kind, name)))
+
+
+class Client(_Client):
+    """Draws IDs. Make one and share it: it is safe under threads, forks and gevent.
+
+    Each method returns the same generator whenever it is given the same name.
+    """
+
+    def segment(self, tag: str) -> Ids[int]:
+        """A tag's IDs, counted locally from leased ranges."""
+        return cast("Ids[int]", self._generator(Ids, "segment", tag))
+
+    def sequence(self, tag: str) -> Ids[int]:
+        """A tag's IDs in strict order across all callers. Each call waits for the store."""
+        return cast("Ids[int]", self._generator(Ids, "sequence", tag))
+
+    def snowflake(self, name: str = "default") -> Ids[int]:
+        """Time-ordered 64-bit IDs."""
+        made_by = self._snowflake_types.get(str(name), Ids)
+        return cast("Ids[int]", self._generator(made_by, "snowflake", name))
+
+    def code(self, name: str) -> Ids[str]:
+        """Short codes."""
+        return cast("Ids[str]", self._generator(Ids, "code", name))
+
+    def uuid(self, version: UuidVersion = 7) -> Ids[str]:
+        """UUIDs, as canonical text."""
+        return cast("Ids[str]", self._generator(Ids, "uuid", _uuid_name(version)))
+
+    def ulid(self) -> Ids[str]:
+        """ULIDs, as canonical text."""
+        return cast("Ids[str]", self._generator(Ids, "ulid", ""))
+
+    def close(self) -> None:
+        """Drop the IDs held, and free the connections and worker ids. Safe to repeat."""
+        self._session.close(self._session.timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client):
+    """`Client` for asyncio. It belongs to no event loop, so it can be made at import time."""
+
+    def segment(self, tag: str) -> AsyncIds[int]:
+        """A tag's IDs, counted locally from leased ranges."""
+        return cast("AsyncIds[int]", self._generator(AsyncIds, "segment", tag))
+
+    def sequence(self, tag: str) -> AsyncIds[int]:
+        """A tag's IDs in strict order across all callers. Each call waits for the store."""
+        return cast("AsyncIds[int]", self._generator(AsyncIds, "sequence", tag))
+
+    def snowflake(self, name: str = "default") -> AsyncIds[int]:
+        """Time-ordered 64-bit IDs."""
+        return cast("AsyncIds[int]", self._generator(AsyncIds, "snowflake", name))
+
+    def code(self, name: str) -> AsyncIds[str]:
+        """Short codes."""
+        return cast("AsyncIds[str]", self._generator(AsyncIds, "code", name))
+
+    def uuid(self, version: UuidVersion = 7) -> AsyncIds[str]:
+        """UUIDs, as canonical text."""
+        return cast("AsyncIds[str]", self._generator(AsyncIds, "uuid", _uuid_name(version)))
+
+    def ulid(self) -> AsyncIds[str]:
+        """ULIDs, as canonical text."""
+        return cast("AsyncIds[str]", self._generator(AsyncIds, "ulid", ""))
+
+    async def close(self) -> None:
+        """Drop the IDs held, and free the connections and worker ids. Safe to repeat."""
+        self._session.close(0.0)  # first, so that a cancellation leaves nothing open
+        await asyncio.to_thread(self._session.close, self._session.timeout)
+
+    aclose = close
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+
+def _connect(addresses: Sequence[Address], token: str | None, timeout: float) -> Source:
+    return Servers([HttpLink(address, token) for address in addresses], timeout, Threads())
+
+
+def _servers_in(urls: Sequence[object], config: object) -> list[Address]:
+    """The servers that the arguments name; none for an embedded client."""
+    if not urls and config is None:
+        raise ConfigError('No URL was given. Write Client("http://HOST:PORT"), or name a store.')
+    servers = []
+    for url in urls:
+        if not isinstance(url, str):
+            raise ConfigError(
+                f"A URL must be a string, not {type(url).__name__}. For a list, write *urls."
+            )
+        if not is_store_url(url):
+            servers.append(parse_address(url.strip()))
+    if 0 < len(servers) < len(urls):
+        raise ConfigError("Server URLs and store URLs cannot be mixed. Give only one kind.")
+    if servers and config is not None:
+        raise ConfigError("config= goes with store URLs. A server has its own settings.")
+    return list(dict.fromkeys(servers))
+
+
+def _checked_token(token: object) -> str | None:
+    if token is None or (isinstance(token, str) and re.fullmatch(r"[!-~]*", token.strip())):
+        return token and token.strip()
+    raise ConfigError("The token is malformed. Pass the text that `token create` printed.")
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[^\ud800-\udfff]{1,128}", name):
+        raise BadInputError(f"A name must be a string of 1 to 128 characters, not {name!r:.140}.")
+
+
+def _uuid_name(version: object) -> str:
+    if type(version) is not int or version not in get_args(UuidVersion):
+        raise BadInputError(f"The UUID version must be 1, 4, 6 or 7, not {version!r}.")
+    return str(version)

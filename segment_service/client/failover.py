@@ -1,0 +1,114 @@
+"""Which server is asked.
+
+Servers are asked in the order given. One that fails goes to the back until it answers a probe, so
+callers pay for a hung server once. It is still asked when all the others fail.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from segment_service.client import protocol
+from segment_service.client.runtime import Runtime
+from segment_service.client.source import Key, WrongPeerError, may_pass
+from segment_service.core.backoff import backoff
+from segment_service.errors import ClockError, SegmentServiceError, UnavailableError
+
+FIRST_REST = 1.0
+LONGEST_REST = 30.0
+
+log = logging.getLogger("segment_service.client")
+
+
+class Link(Protocol):
+    """The way to one server."""
+
+    @property
+    def url(self) -> str: ...
+
+    async def send(self, request: protocol.Request, timeout: float) -> protocol.Reply:
+        """The reply to this very request, or an UnavailableError within `timeout`."""
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class _Server:
+    link: Link
+    failures: int = 0
+    trouble: str = ""  # why it is at the back
+    probe_at: float = 0.0
+
+
+class Servers:
+    """A source. Threads share it with no lock: a lost update only moves a probe."""
+
+    def __init__(self, links: Sequence[Link], timeout: float, runtime: Runtime) -> None:
+        self._servers = [_Server(link) for link in links]
+        self._patience = timeout / len(links)  # the last server gets its turn within the timeout
+        self._runtime = runtime
+
+    async def fetch(self, key: Key, count: int) -> Sequence[Any]:
+        failures: list[tuple[str, SegmentServiceError]] = []
+        for server in sorted(self._servers, key=_rank):
+            request = protocol.request_for(key, count, self._runtime.random.getrandbits(96))
+            try:
+                ids = protocol.ids_in(await server.link.send(request, self._patience), key, count)
+            except (UnavailableError, ClockError) as error:
+                self._pass_over(server, error)
+                failures.append((server.link.url, error))
+            else:
+                server.failures, server.trouble = 0, ""
+                self._start_probes()
+                return ids
+        raise _combined(failures)
+
+    def at_once(self, key: Key, count: int) -> None:
+        return None
+
+    def trouble(self) -> str:
+        return "; ".join(
+            f"{server.link.url}: {server.trouble or 'no answer yet'}" for server in self._servers
+        )
+
+    def close(self, wait: float) -> None:
+        for server in self._servers:
+            server.link.close()
+
+    def _pass_over(self, server: _Server, error: SegmentServiceError) -> None:
+        if not server.trouble:
+            log.info("Passing over %s: %s", server.link.url, error)
+        server.trouble = str(error)
+        self._rest(server)
+
+    def _rest(self, server: _Server, at_least: float = 0.0) -> None:
+        server.failures += 1
+        rest = backoff(server.failures, LONGEST_REST, self._runtime.random, FIRST_REST)
+        server.probe_at = self._runtime.now() + max(rest, at_least)
+
+    def _start_probes(self) -> None:
+        for server in self._servers:
+            if server.trouble and server.probe_at <= self._runtime.now():
+                self._rest(server, at_least=self._patience)
+                with suppress(RuntimeError):  # no thread to be had; the probe can wait
+                    self._runtime.spawn(self._probe(server))
+
+    async def _probe(self, server: _Server) -> None:
+        with suppress(SegmentServiceError):
+            if (await server.link.send(protocol.READY, self._patience)).status < 500:
+                server.trouble = ""
+
+
+def _rank(server: _Server) -> int:
+    return server.failures if server.trouble else 0
+
+
+def _combined(failures: list[tuple[str, SegmentServiceError]]) -> SegmentServiceError:
+    causes = "; ".join(f"{url}: {error}" for url, error in failures)
+    if any(may_pass(error) for _, error in failures):
+        return UnavailableError(causes)
+    if any(isinstance(error, ClockError) for _, error in failures):
+        return ClockError(causes)
+    return WrongPeerError(causes)

@@ -1,0 +1,124 @@
+"""The request for each kind of ID, and what its reply means. A doubtful reply yields no ID."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from segment_service import errors
+from segment_service.client.source import Key, WrongPeerError
+from segment_service.core.segment import MAX_ID
+
+_ERRORS = {
+    error.code: error
+    for error in (
+        errors.AuthError,
+        errors.BadInputError,
+        errors.ClockError,
+        errors.DisabledError,
+        errors.ExhaustedError,
+        errors.ForbiddenError,
+        errors.UnavailableError,
+        errors.UnknownTagError,
+    )
+}
+_NUMBER = re.compile(r"[0-9]{1,20}")
+_TEXTS = {
+    "code": re.compile(r"[0-9A-Za-z]+"),
+    "uuid": re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    "ulid": re.compile(r"[0-9A-Z]{26}"),
+}
+
+
+class Request(NamedTuple):
+    method: str
+    target: str  # the path and query, after the server's prefix
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+
+
+READY = Request("GET", "/readyz")
+
+
+def request_for(key: Key, count: int, nonce: int) -> Request:
+    path = f"/{key.kind}/{quote(key.name, safe='')}" if key.name else f"/{key.kind}"
+    if key.kind == "segment":
+        return Request("POST", f"{path}/lease?count={count}")
+    # No two URLs are alike, so a cache that ignores no-store still has nothing to replay.
+    return Request("GET", f"{path}?count={count}&nonce={nonce:x}")
+
+
+def ids_in(reply: Reply, key: Key, count: int) -> Sequence[Any]:
+    """The IDs in the reply to `request_for(key, count, ...)`, or the error that it stands for."""
+    document = _json_object(reply.body)
+    if reply.status != 200:
+        raise _error_in(reply, document)
+    if reply.headers.get("age", "0") != "0":
+        raise WrongPeerError("the reply came from a cache. Turn caching off in the proxy")
+    ids = _range_in(document, count) if key.kind == "segment" else _list_in(document, key, count)
+    if ids is None:
+        wanted = "a valid range" if key.kind == "segment" else f"a list of {count} valid IDs"
+        raise _not_ours(reply, wanted)
+    return ids
+
+
+def _json_object(body: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def _matches(pattern: re.Pattern[str], value: object) -> bool:
+    return isinstance(value, str) and pattern.fullmatch(value) is not None
+
+
+def _range_in(document: dict[str, Any], most: int) -> Sequence[Any] | None:
+    start, stop, delta = (document.get(name, "") for name in ("start", "stop", "delta"))
+    if not (_matches(_NUMBER, start) and _matches(_NUMBER, stop)):
+        return None
+    if type(delta) is not int or delta < 1:
+        return None
+    ids = range(int(start), int(stop), delta)
+    return ids if ids and not ids[most:] and ids[-1] <= MAX_ID else None
+
+
+def _list_in(document: dict[str, Any], key: Key, count: int) -> Sequence[Any] | None:
+    texts = document.get("ids")
+    pattern = _TEXTS.get(key.kind, _NUMBER)
+    if not (isinstance(texts, list) and all(_matches(pattern, text) for text in texts)):
+        return None
+    ids = list(map(int, texts)) if pattern is _NUMBER else texts
+    return ids if len(ids) == len(set(ids)) == count else None
+
+
+def _error_in(reply: Reply, problem: dict[str, Any]) -> errors.SegmentServiceError:
+    code = str(problem.get("code"))
+    if code in _ERRORS and _ERRORS[code].status == reply.status:
+        return _ERRORS[code](str(problem.get("detail") or problem.get("title") or code))
+    if reply.status >= 500 or reply.status in (408, 429):
+        return errors.UnavailableError(f"answered {_summary(reply)}")
+    if 300 <= reply.status < 400:
+        place = reply.headers.get("location", "").partition("?")[0]
+        return WrongPeerError(
+            f"answered with a redirect (HTTP {reply.status}) to {place!r:.200}, which is never"
+            " followed. Give the server's final URL"
+        )
+    return _not_ours(reply, "a segment-service reply")
+
+
+def _not_ours(reply: Reply, wanted: str) -> WrongPeerError:
+    return WrongPeerError(
+        f"expected {wanted}, got {_summary(reply)}. Check the URL and any proxy on the way"
+    )
+
+
+def _summary(reply: Reply) -> str:
+    start = " ".join(reply.body[:100].decode(errors="replace").split())
+    return f"HTTP {reply.status} {reply.headers.get('content-type', 'of no type')} {start!r}"

@@ -1,0 +1,53 @@
+"""Time and concurrency for the client's logic.
+
+The logic is written once, as coroutines. In a real client each runs to its end in a short-lived
+thread, where every `await` simply blocks. So an idle client has no thread and no event loop that a
+fork could catch half-way, and the work does not depend on any caller's loop or task.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from random import Random, SystemRandom
+from typing import Any, Protocol
+
+Work = Coroutine[Any, Any, None]
+
+
+class Runtime(Protocol):
+    @property
+    def random(self) -> Random: ...
+
+    def now(self) -> float: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    def spawn(self, work: Work) -> Callable[[float], object]:
+        """Start `work`. The result waits for its end, for at most the seconds given."""
+
+
+class Threads:
+    """The real runtime. Under gevent its threads are greenlets."""
+
+    random = SystemRandom()
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def spawn(self, work: Work) -> Callable[[float], object]:
+        thread = threading.Thread(target=_run, args=(work,), name="segment-service", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:
+            work.close()
+            raise
+        return thread.join
+
+
+def _run(work: Work) -> None:
+    with suppress(StopIteration):
+        work.send(None)
