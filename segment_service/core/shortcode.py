@@ -19,7 +19,8 @@ class Codec:
         self.size: int = self._alphabet.radix**length
         self.fingerprint = "none"
         if key is not None:
-            from ffx import FF1  # loads OpenSSL, which plain codes do without
+            # It loads OpenSSL, which plain codes do without.
+            from ffx import FF1  # type: ignore[import-untyped]
 
             self._cipher = FF1(key, alphabet=self._alphabet.digits, allow_small_domain=True)
             self.fingerprint = hmac.digest(key, b"segment-service code key", "sha256")[:6].hex()

@@ -87,6 +87,10 @@ class Generator:
     def started(self) -> bool:
         return bool(self._tasks)
 
+    @property
+    def has_tried(self) -> bool:
+        return self._tried.is_set()
+
     def check_layout(self) -> None:
         try:
             check_issuable(self.layout, int(self._clock.wall() * 1000))

@@ -125,33 +125,34 @@ class Holder:
         """Check that the lease is still ours, and renew it when due. Drops it otherwise."""
         held = self._held
         if held is None:
-            return None
+            return
         ours = held.lease
         reading = await self._read(lease_key(self._space, held.node))
         stored = leases_in(reading.records, self._space).get(held.node)
         intact = stored is not None and stored.token == ours.token and stored.serial >= ours.serial
-        succeeded = stored is not None and stored.granted_ms >= ours.expires_ms
-        taken = stored is not None and not intact and stored.granted_ms > ours.granted_ms
-        if taken:
+        if (
+            stored is not None
+            and stored.token != ours.token
+            and stored.granted_ms > ours.granted_ms
+        ):
             self.drop("another process has taken it")
-        era = await self._era(reading.records, rewound=not intact and not succeeded)
-        if taken:
-            return None
+            await self._era(reading.records, rewound=stored.granted_ms < ours.expires_ms)
+            return
+        era = await self._era(reading.records, rewound=not intact)
         # Past its end, a successor may exist that a rewind has erased. So it is never extended.
         deadline = held.asked + self._config.lease_seconds
         if reading.records.now_ms >= ours.expires_ms or self._monotonic() >= deadline:
-            return self.drop("it ran out")
-        if intact and era.name == ours.era and reading.asked < held.asked + self.renew_every * 0.9:
-            return None
-        await self._registry.heartbeat(self._token, reading.lead_ms, self._skew_ms)
-        lease = await self._write(
-            held.node, reading, era, ours.granted_ms, ours.floor_ms, ours.reserved_until_ms
-        )
-        if self._monotonic() >= deadline:
-            return self.drop("it ran out")
-        if self._held is held:
-            self._held = _Held(held.node, lease, reading.asked)
-            self._stamper.extend(lease.reserved_until_ms)
+            self.drop("it ran out")
+        elif not intact or era.name != ours.era or reading.asked >= held.asked + self.renew_every:
+            await self._registry.heartbeat(self._token, reading.lead_ms, self._skew_ms)
+            lease = await self._write(
+                held.node, reading, era, ours.granted_ms, ours.floor_ms, ours.reserved_until_ms
+            )
+            if self._monotonic() >= deadline:
+                self.drop("it ran out")
+            elif self._held is held:
+                self._held = _Held(held.node, lease, reading.asked)
+                self._stamper.extend(lease.reserved_until_ms)
 
     def drop(self, reason: str) -> None:
         self._stamper.revoke()

@@ -4,10 +4,10 @@
 been stamped with it. Whoever takes it next starts there, so a holder that is frozen, cut off or
 wrong about the time cannot meet its successor.
 
-That fails if the registry forgets a write. `lease/era` changes whenever a rewind is noticed. A lease
-that was not written in the present era may hide a holder that the registry forgot, so its worker id
-is not granted until every forgotten lease must have ended. Holders whose leases still run write
-them again at once, which makes them good for the new era.
+That fails if the registry forgets a write. `lease/era` changes whenever a rewind is noticed.
+A lease that was not written in the present era may hide a holder that the registry forgot, so its
+worker id is not granted until every forgotten lease must have ended. Holders whose leases still
+run write them again at once, which makes them good for the new era.
 """
 
 from collections.abc import Iterable, Iterator

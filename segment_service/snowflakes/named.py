@@ -105,7 +105,7 @@ class Snowflakes:
                 f"there is no Snowflake generator {name[:64]!r}:"
                 " declare it in a [snowflake.NAME] section of the settings"
             )
-        if not generator.started:
+        if not generator.has_tried:
             await generator.start()
         return generator
 
