@@ -102,11 +102,7 @@ class Embedded:
 
     async def _start_service(self) -> Service:
         service = Service(self._settings, embedded=True)
-        try:
-            await service.start()
-        except BaseException:
-            await service.close()
-            raise
+        await service.start()
         return service
 
     def _forget_failed_start(self, start: asyncio.Task[Service]) -> None:

@@ -1,6 +1,7 @@
 """What `client.segment(...)` and its siblings return."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from operator import index
@@ -9,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from segment_service.client.session import Session
 from segment_service.client.source import ClosedError, Key
 from segment_service.client.supply import NOTHING, Parts, Supply
-from segment_service.core.forks import STAMP, stamp
+from segment_service.core.forks import here
 from segment_service.core.segment import MAX_LEASE
 from segment_service.errors import BadInputError
 
@@ -29,13 +30,13 @@ class Shared:
 
 
 class _Generator(Shared, Generic[T_co]):
-    __slots__ = ("__weakref__", "_ids", "_key", "_session", "_stamp")
+    __slots__ = ("__weakref__", "_here", "_ids", "_key", "_session")
 
     def __init__(self, session: Session, key: Key) -> None:
         self._session = session
         self._key = key
-        self._ids = NOTHING
-        self._stamp = -1  # of the process that `_ids` belongs to
+        self._ids: Iterator[T_co] = NOTHING
+        self._here: object = False  # true in the process that `_ids` belongs to
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._session, self._key)
@@ -43,16 +44,16 @@ class _Generator(Shared, Generic[T_co]):
     def __repr__(self) -> str:
         return f"<{self._key.kind} {self._key.name!r}>"
 
-    def _ask(self, count: int) -> tuple[int, Supply, Parts | Future[Parts]]:
-        asked_in, count = stamp(), _checked(count)
+    def _ask(self, count: int) -> tuple[object, Supply, Parts | Future[Parts]]:
+        asked_in, count = here(), _checked(count)
         supply = self._session.supply(self._key)
         return asked_in, supply, supply.ask(count) if count else []
 
-    def _collect(self, supply: Supply, parts: Parts, asked_in: int) -> list[T_co]:
-        if stamp() != asked_in:  # a greenlet or a task can wake up on both sides of a fork
+    def _collect(self, supply: Supply, parts: Parts, asked_in: object) -> list[T_co]:
+        if not asked_in:  # a greenlet or a task can wake up on both sides of a fork
             raise ClosedError("The process forked during this call. Call again.")
         if self._follow(supply):
-            self._stamp = asked_in  # last, or a thread could pair it with the parent's IDs
+            self._here = asked_in  # last, or a thread could pair it with the parent's IDs
         ids: list[T_co] = []
         for part in parts:
             ids += part
@@ -71,9 +72,9 @@ class Ids(_Generator[T_co]):
 
     def next(self) -> T_co:
         """One new ID."""
-        if STAMP[0] == self._stamp:
+        if self._here:
             for each in self._ids:
-                return each  # type: ignore[no-any-return]
+                return each
         return self.take(1)[0]
 
     def take(self, count: int) -> list[T_co]:
@@ -103,9 +104,9 @@ class AsyncIds(_Generator[T_co]):
 
     async def next(self) -> T_co:
         """One new ID."""
-        if STAMP[0] == self._stamp:
+        if self._here:
             for each in self._ids:
-                return each  # type: ignore[no-any-return]
+                return each
         return (await self.take(1))[0]
 
     async def take(self, count: int) -> list[T_co]:

@@ -5,7 +5,6 @@ from time import sleep, time
 from segment_service.client.embedded import Embedded
 from segment_service.client.generators import Ids
 from segment_service.client.supply import Supply
-from segment_service.core.forks import STAMP
 from segment_service.settings.model import Settings
 from segment_service.snowflakes.stamper import Pause, Stamper
 
@@ -24,7 +23,7 @@ class _Stamped(Ids[int]):
         return stamper is not None
 
     def _from_next_tick(self) -> int:
-        if STAMP[0] == self._stamp and not self._session.closed:
+        if self._here and not self._session.closed:
             drawn = self._stamper.draw(1)
             if isinstance(drawn, Pause) and drawn.seconds and 0 < drawn.seconds < SHORT_PAUSE:
                 sleep(drawn.seconds)
@@ -37,7 +36,7 @@ class Plain(_Stamped):
     __slots__ = ()
 
     def next(self) -> int:
-        if STAMP[0] == self._stamp:
+        if self._here:
             ids, since, until = self._stamper.window
             if since <= time() < until:
                 for each in ids:
@@ -51,7 +50,7 @@ class Cached(_Stamped):
     __slots__ = ()
 
     def next(self) -> int:
-        if STAMP[0] == self._stamp:
+        if self._here:
             for each in self._stamper.ids:
                 return each
         return self._from_next_tick()

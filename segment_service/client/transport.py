@@ -21,7 +21,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from segment_service.client.address import Address
 from segment_service.client.protocol import Reply, Request
 from segment_service.client.source import ClosedError, WrongPeerError
-from segment_service.core.forks import stamp
+from segment_service.core.forks import here
 from segment_service.errors import UnavailableError
 
 MAX_REPLY = 16 * 2**20
@@ -35,7 +35,7 @@ class HttpLink:
         self._address = address
         self._idle: deque[tuple[socket.socket, float]] = deque()
         self._closed = False
-        self._stamp = stamp()
+        self._here = here()
         # JSON, because a body that was cut short is then never a valid, smaller ID.
         self._headers = (
             f"Host: {address.authority}\r\nUser-Agent: segment-service\r\n"
@@ -43,7 +43,7 @@ class HttpLink:
         ) + (f"Authorization: Bearer {token}\r\n" if token else "")
 
     async def send(self, request: Request, timeout: float) -> Reply:
-        if stamp() != self._stamp:  # unlike a thread, a greenlet lives on in a forked child
+        if not self._here:  # unlike a thread, a greenlet lives on in a forked child
             raise ClosedError("The process forked during this call. Call again.")
         deadline = time.monotonic() + timeout
         length = "Content-Length: 0\r\n" if request.method == "POST" else ""

@@ -6,9 +6,10 @@ State that a child must not share records `stamp()` when it is made, and checks 
         ...
         self._stamp = stamp()
 
-`PerProcess` does the same for a value that can simply be made anew.
+`PerProcess` does the same for a value that can simply be made anew. `here()` is the cheapest check.
 """
 
+import ctypes
 import mmap
 import os
 import sys
@@ -45,8 +46,8 @@ class PidCell:
         self._pid = os.getpid()
 
 
-def wiped_cell() -> Cell | None:
-    """A cell in a page that the kernel zeroes in every child, where it can do that."""
+def _wiped_page() -> mmap.mmap | None:
+    """A page that the kernel zeroes in every child, where it can do that."""
     if sys.platform == "linux":
         with suppress(OSError):
             page = mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
@@ -54,11 +55,16 @@ def wiped_cell() -> Cell | None:
             try:
                 page.madvise(-1)  # an emulator that accepts any advice has ignored ours
             except OSError:
-                return memoryview(page).cast("I")
+                return page
     return None
 
 
-STAMP: Cell = wiped_cell() or PidCell()
+def _new_cell() -> Cell:
+    page = _wiped_page()
+    return memoryview(page).cast("I") if page else PidCell()
+
+
+STAMP = _new_cell()
 _newest = 0
 
 
@@ -95,6 +101,31 @@ class PerProcess(Generic[T]):
     def peek(self) -> T | None:
         """This process's value, if it has made one."""
         return self._values.get(STAMP[0])
+
+
+class _StampFlag:
+    __slots__ = ("_stamp",)
+
+    def __init__(self) -> None:
+        self._stamp = stamp()
+
+    def __bool__(self) -> bool:
+        return STAMP[0] == self._stamp
+
+
+def _new_flag() -> object:
+    if page := _wiped_page():
+        page[0] = 1
+        return ctypes.c_bool.from_buffer(page)  # its truth is one byte, read in C
+    return _StampFlag()
+
+
+_flags = PerProcess(_new_flag)
+
+
+def here() -> object:
+    """An object that is true in this process, and false in every descendant."""
+    return _flags.get()
 
 
 if hasattr(os, "register_at_fork"):
