@@ -7,7 +7,7 @@ from platformdirs import user_data_path
 from pydantic import Field, field_validator, model_validator
 
 from segment_service.core.segment import MAX_ID
-from segment_service.settings.generators import CodeSettings, SnowflakeSettings
+from segment_service.settings.generators import NamedCodes, NamedSnowflakes, SnowflakeSettings
 from segment_service.settings.section import Section
 
 
@@ -42,8 +42,8 @@ class Settings(Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     segment: SegmentSettings = SegmentSettings.model_validate({})
     http: HttpSettings = HttpSettings.model_validate({})
-    snowflake: dict[str, SnowflakeSettings] = Field({}, validate_default=True)
-    code: dict[str, CodeSettings] = Field({})
+    snowflake: NamedSnowflakes = Field({}, validate_default=True)
+    code: NamedCodes = Field({})
 
     @field_validator("snowflake")
     @classmethod

@@ -59,6 +59,15 @@ class Change(NamedTuple):
     old: Row | None
     new: Row
 
+    def edits(self) -> dict[str, Any]:
+        """The fields to set as they are: all but the key, the raised ones and the store's own."""
+        return {
+            name: value
+            for name, value in self.new._asdict().items()
+            if name not in ("biz_tag", "max_id", "widest", "revision", "bucket")
+            and (self.old is None or value != getattr(self.old, name))
+        }
+
 
 @dataclass(frozen=True, slots=True)
 class Rows:
@@ -93,19 +102,22 @@ class Store(ABC):
     address: str  # the URL without user, password and options: safe to print
 
     @abstractmethod
-    async def migrate(self) -> bool:
-        """Bring the schema up to date. True if that changed anything."""
+    async def migrate(self, *, adopt: bool = False) -> bool:
+        """Bring the schema up to date. True if that changed anything.
+
+        Unless `adopt`, refuse a database that holds Leaf's or TinyID's tables and none of ours.
+        """
 
     @abstractmethod
-    async def check_schema(self) -> None:
-        """Raise `StoreSetupError` unless the schema is this release's."""
+    async def check_schema(self, *, or_older: bool = False) -> None:
+        """Raise `StoreSetupError` unless the schema is this release's, or one it can migrate."""
 
     @abstractmethod
-    async def reserve(self, known: Row, width: int, mark: int) -> Row | None:
-        """Add `width` to the counter in one atomic step, and return the row as that left it.
+    async def reserve(self, known: Row, width: int, mark: int) -> int | None:
+        """Add `width` to the counter in one atomic step, and return the counter as that left it.
 
-        None, with nothing changed, unless the row is live, enabled, unfenced, of `known`'s
-        generation, stamped with the live identity, at `mark` or above, and has room for `width`.
+        None, with nothing changed, unless the row is live, enabled, unfenced, stamped with the
+        live identity, at `mark` or above, has `known`'s stripe and generation, and has the room.
         """
 
     @abstractmethod

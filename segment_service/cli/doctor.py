@@ -1,0 +1,45 @@
+"""`doctor`."""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from segment_service.cli.common import json_option, print_json, run, with_settings
+from segment_service.segments.doctor import Report, examine
+from segment_service.service import Service, prepare_default_store
+from segment_service.settings import Settings
+
+
+async def _report(settings: Settings) -> Report:
+    service = Service(settings)
+    try:
+        if not settings.stores:
+            await prepare_default_store(service.masters)
+        report = await examine(service.masters)
+        if service.masters.roster.home:
+            report += [("snowflakes", each) for each in await service.snowflakes.examine()]
+            report += [("codes", each) for each in await service.codes.examine()]
+        return report
+    finally:
+        await service.close()
+
+
+@click.command()
+@json_option
+@with_settings
+def doctor(settings: Settings, as_json: bool) -> None:
+    """Check stores, durability, stripes, clocks and headroom. Exits 1 if IDs are at risk."""
+    report = run(_report(settings))
+    if as_json:
+        print_json([{"subject": subject, **asdict(finding)} for subject, finding in report])
+    else:
+        for subject, finding in report:
+            click.echo(f"{finding.level:<4}  {subject}: {finding.text}")
+            if finding.cure:
+                click.echo(f"      {finding.cure}")
+    if any(finding.level == "risk" for _, finding in report):
+        sys.exit(1)
+
+
+commands = [doctor]

@@ -1,0 +1,219 @@
+"""All the listed stores together: the roster, the home, and the check of each tag's stripes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from segment_service.errors import (
+    DisabledError,
+    SegmentServiceError,
+    UnavailableError,
+    UnknownTagError,
+)
+from segment_service.segments import stripes
+from segment_service.segments.cluster import CLUSTER_KEY, Cluster
+from segment_service.segments.marks import MarksFile
+from segment_service.segments.master import Master, RowChangedError, chunks
+from segment_service.segments.roster import Roster, call_roll
+from segment_service.settings.model import SegmentSettings
+from segment_service.stores.base import Change, Home, Record, Records, Row, State, Store
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+async def on_each(masters: Iterable[Master], call: Callable[[Master], Awaitable[T]]) -> list[T]:
+    """Call all at once, let all end, and then raise the first error, if any."""
+    results = await asyncio.gather(*map(call, masters), return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results  # type: ignore[return-value]
+
+
+class Masters:
+    def __init__(
+        self, stores: Sequence[Store], marks: MarksFile, settings: SegmentSettings
+    ) -> None:
+        self.settings = settings
+        self.marks = marks
+        self.listed = [Master(each, marks.for_store(), settings, self._changed) for each in stores]
+        self.roster = call_roll(self.listed)
+        self.home: Home = _Home(self)
+        self.on_change: Callable[[str], None] = lambda tag: None
+        self._unsettled: dict[str, None] = {}
+        self._overlaps: dict[str, str] = {}
+
+    async def greet(self, master: Master) -> None:
+        before = (master.uuid, master.cluster)
+        await master.greet()
+        master.error = None
+        if before != (master.uuid, master.cluster):
+            members = self.roster.members
+            self.roster = call_roll(self.listed)
+            if members != self.roster.members:
+                for tag in self.tags(self.listed):
+                    self._changed(tag)
+
+    async def connect(self) -> None:
+        """Greet every store. One that fails is left with its `error`."""
+
+        async def attempt(master: Master) -> None:
+            try:
+                await self.greet(master)
+            except UnavailableError as error:
+                master.error = error
+
+        await on_each(self.listed, attempt)
+
+    async def connect_any(self) -> Cluster:
+        await self.connect()
+        if self.roster.misfit:
+            raise self.roster.misfit
+        if not self.roster.cluster:
+            raise self.listed[0].error or UnavailableError("no store answers")
+        return self.roster.cluster
+
+    async def connect_all(self) -> Roster:
+        """For a change that every master must get, or none."""
+        await self.connect()
+        if error := self.roster.why_incomplete(self.listed):
+            raise error
+        return self.roster
+
+    async def close(self) -> None:
+        await on_each(self.listed, lambda master: master.store.close())
+
+    def tags(self, among: Sequence[Master] | None = None) -> list[str]:
+        return list({tag: None for each in among or self.roster.members for tag in each.rows})
+
+    def rows(self, tag: str) -> dict[Master, Row]:
+        """The tag's rows as last seen, in masters that are down too."""
+        return {each: row for each in self.roster.members if (row := each.rows.get(tag))}
+
+    def refusal(self, tag: str) -> SegmentServiceError | None:
+        """Why not even buffered IDs of this tag may be issued."""
+        rows = self.rows(tag)
+        if not rows:
+            if any(master.scanned for master in self.roster.members):
+                return unknown_tag(tag)
+            error = self.roster.why_incomplete(self.listed)
+            return UnavailableError(str(error or "no listed store is a master that has been read"))
+        counted = stripes.current(rows)
+        fresh = [row for master, row in counted.items() if master.up] or counted.values()
+        if any(row.disabled for row in fresh):
+            return DisabledError(f"tag {tag!r} is disabled. `tag enable` switches it on again")
+        return None
+
+    def servable(self, tag: str) -> dict[Master, Row]:
+        """The rows that new ranges may come from; at least one, or an error that says why."""
+        if refusal := self.refusal(tag):
+            raise refusal
+        counted = stripes.current(self.rows(tag))
+        live = {master: row for master, row in counted.items() if row.state == State.LIVE}
+        if live and not stripes.overlap(live):
+            return live
+        if overlap := stripes.overlap(counted):
+            raise RowChangedError(overlap)
+        if any(row.state == State.UNCHECKED for row in counted.values()):
+            why = self.roster.why_incomplete(self.listed) or "it is under way"
+            raise RowChangedError(f"tag {tag!r} waits for a check against every master: {why}")
+        raise RowChangedError(
+            f"tag {tag!r} is paused or retired in the listed masters. "
+            "If no restripe is under way, run `tag restripe` with all the masters"
+        )
+
+    def _changed(self, tag: str) -> None:
+        rows = self.rows(tag)
+        overlap = stripes.overlap(stripes.current(rows))
+        if overlap and overlap != self._overlaps.get(tag):
+            log.error("%s", overlap.replace("\n", " "))
+            self._overlaps[tag] = overlap
+        elif not overlap:
+            self._overlaps.pop(tag, None)
+        if stripes.outdated(rows) or stripes.approved(rows, ""):
+            self._unsettled[tag] = None
+        else:
+            self._unsettled.pop(tag, None)
+        self.on_change(tag)
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._unsettled)
+
+    async def settle(self) -> None:
+        """Pause the outdated rows that were seen, and approve the unchecked ones that fit."""
+        for tags in chunks(list(self._unsettled)):
+            await self._pause_outdated(tags)
+            unchecked = [tag for tag in tags if stripes.approved(self.rows(tag), "")]
+            if unchecked and not self.roster.why_incomplete(self.listed):
+                await self._approve(unchecked)
+
+    async def _pause_outdated(self, tags: Sequence[str]) -> None:
+        for tag in tags:
+            for master in stripes.outdated(self.rows(tag)):
+                if not master.up:
+                    continue
+                await master.reread([tag])
+                paused = stripes.outdated(self.rows(tag)).get(master)
+                if paused and await master.store.write([Change(master.rows[tag], paused)]):
+                    log.error(
+                        "tag %r has an outdated stripe in %s, and is paused there. "
+                        "Run `tag restripe` with all the masters",
+                        *(tag, master.address),
+                    )
+                    await master.reread([tag])
+
+    async def _approve(self, tags: Sequence[str]) -> None:
+        # Only rows that were known before the others are read again: of two rows inserted at
+        # once, at least one check then sees both.
+        known = {tag: self.rows(tag) for tag in tags}
+        await on_each(self.roster.members, self.greet)
+        members = self.roster.members
+        fresh = await on_each(members, lambda master: master.reread(tags))
+        if self.roster.why_incomplete(self.listed) or members != self.roster.members:
+            return
+        names = " ".join(sorted(master.uuid for master in members))
+        changes: dict[Master, list[Change]] = {}
+        for tag in tags:
+            rows = {m: found[tag] for m, found in zip(members, fresh, strict=True) if tag in found}
+            for master, row in stripes.approved(rows, names).items():
+                if master in known[tag]:
+                    changes.setdefault(master, []).append(Change(rows[master], row))
+
+        async def write(master: Master) -> None:
+            await master.store.write(changes[master])
+            await master.reread(tags)
+
+        await on_each(changes, write)
+
+
+class _Home(Home):
+    def __init__(self, masters: Masters) -> None:
+        self._masters = masters
+
+    def _master(self) -> Master:
+        masters = self._masters
+        if not masters.roster.cluster and (error := masters.listed[0].error):
+            raise type(error)(str(error))
+        return masters.roster.need_home()
+
+    async def records(self, *prefixes: str) -> Records:
+        master = self._master()
+        uuid = master.uuid
+        read = await master.store.records(CLUSTER_KEY, *prefixes)
+        # Read together with the records, so that none is trusted after the home began to move.
+        own = read.items.get(CLUSTER_KEY)
+        cluster = own and Cluster.parse(own.value)
+        if not cluster or not cluster.has_home_at(uuid):
+            raise UnavailableError(f"{master.address} is not the home store at the moment")
+        items = {key: each for key, each in read.items.items() if key.startswith(prefixes)}
+        return Records(items, f"{uuid}/{cluster.moves}/{read.identity}", read.now_ms)
+
+    async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None:
+        return await self._master().store.put(key, value, version)
+
+
+def unknown_tag(tag: str) -> UnknownTagError:
+    return UnknownTagError(f"there is no tag {tag[:130]!r}. `tag create` makes one")

@@ -1,0 +1,191 @@
+"""Changing who the masters are: joining by `migrate`, forgetting one, and moving the home."""
+
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from segment_service.errors import BadInputError, ConfigError, UnavailableError
+from segment_service.segments.cluster import CLUSTER_KEY, STORE_KEY, Cluster, newest
+from segment_service.segments.master import Master, chunks
+from segment_service.segments.masters import Masters, on_each
+from segment_service.segments.roster import listed_twice
+from segment_service.segments.sequences import HOME_TRUST_SECONDS
+from segment_service.stores.base import Change, Record, Row, State, Store
+
+LOCAL_PREFIX = "local/"  # records about one store, which stay there when the home moves
+_RACES = 20
+
+
+@dataclass
+class _Standing:
+    store: Store
+    uuid: str
+    record: Record | None
+    now_ms: int
+
+    @property
+    def cluster(self) -> Cluster | None:
+        return Cluster.parse(self.record.value) if self.record else None
+
+
+async def migrate(masters: Masters, *, adopt: bool = False) -> dict[Master, bool]:
+    """Upgrade every listed store and make them one set of masters. Says which were upgraded."""
+    await on_each(masters.listed, lambda master: master.store.check_schema(or_older=True))
+    upgraded = {master: await master.store.migrate(adopt=adopt) for master in masters.listed}
+    for _ in range(_RACES):
+        if await _join([await _standing(master.store) for master in masters.listed]):
+            await masters.connect()
+            return upgraded
+    raise UnavailableError("other commands keep changing the list of masters. Try again")
+
+
+async def _standing(store: Store) -> _Standing:
+    while STORE_KEY not in (read := await store.records(STORE_KEY, CLUSTER_KEY)).items:
+        await store.put(STORE_KEY, {"uuid": str(uuid.uuid4())}, None)
+    own = read.items[STORE_KEY].value["uuid"]
+    return _Standing(store, own, read.items.get(CLUSTER_KEY), read.now_ms)
+
+
+async def _join(listed: list[_Standing]) -> bool:
+    copies = Counter(each.uuid for each in listed)
+    if twins := [each.store.address for each in listed if copies[each.uuid] > 1]:
+        raise listed_twice(twins)
+    clusters = newest(each.cluster for each in listed if each.cluster)
+    first = min(listed, key=lambda each: each.uuid)
+    cluster = clusters[0] if clusters else Cluster(first.uuid, first.now_ms, 0, {}, [], first.uuid)
+    retired = sorted({gone for each in clusters for gone in each.retired})
+    members = {each.uuid: each.store.address for each in listed if each.uuid not in retired}
+    if members.keys() - cluster.members.keys():
+        # A master that is not told of a newcomer would let its tags pass a check without it.
+        for known in clusters:
+            for absent in known.members.keys() - members.keys() - set(retired):
+                raise ConfigError(
+                    f"a store cannot join while the master {known.describe(absent)} is not "
+                    "listed.\nList it too; if it is gone for good, run `master forget`"
+                )
+        for each in listed:
+            if each.uuid not in cluster.members and len(members) > 1:
+                await _uncheck_rows(each.store)
+        cluster = replace(
+            cluster,
+            generation=max((each.generation for each in clusters), default=0) + 1,
+            members=dict(sorted(members.items())),
+            retired=retired,
+            moves=cluster.moves + (len(clusters) > 1),
+        )
+    return await _publish(cluster, listed)
+
+
+async def _uncheck_rows(store: Store) -> None:
+    """Rows that a store served on its own have not met the other masters' yet."""
+    for _ in range(_RACES):
+        live = [row for row in (await store.rows()).rows if row.state == State.LIVE]
+        if not live:
+            return
+        for rows in chunks(live):
+            await store.write([Change(row, row._replace(state=State.UNCHECKED)) for row in rows])
+    raise UnavailableError(f"servers still use {store.address} on its own. Stop them first")
+
+
+async def _publish(cluster: Cluster, listed: Sequence[_Standing]) -> bool:
+    """The home goes first, so that of two commands at once only one gets any further."""
+    for each in sorted(listed, key=lambda each: (each.uuid != cluster.home, each.uuid)):
+        version = each.record.version if each.record else None
+        if each.cluster != cluster and not await each.store.put(
+            CLUSTER_KEY, cluster.as_value(), version
+        ):
+            return False
+    return True
+
+
+async def _replace(masters: Masters, old: Cluster, new: Cluster) -> Cluster:
+    new = replace(new, generation=old.generation + 1)
+    listed = [await _standing(master.store) for master in masters.listed if master.up]
+    unchanged = newest(each.cluster for each in listed if each.cluster) == [old]
+    if not unchanged or not await _publish(new, listed):
+        raise UnavailableError("another command changed the list of masters meanwhile. Try again")
+    await masters.connect()
+    return new
+
+
+def _find(masters: Masters, cluster: Cluster, name: str) -> str:
+    """A member's UUID, from that UUID or its address."""
+    known = cluster.members | {each.uuid: each.address for each in masters.roster.members}
+    found = [member for member, address in known.items() if name in (member, address)]
+    if len(found) != 1:
+        raise BadInputError("that names no master, or several. Give a UUID from `master list`")
+    return found[0]
+
+
+async def forget(masters: Masters, *names: str) -> None:
+    """Stop waiting for these masters. They stay retired, even if they are listed again."""
+    cluster = await masters.connect_any()
+    gone = {_find(masters, cluster, name) for name in names}
+    if cluster.home in gone:
+        raise BadInputError("that master is the home. Run `master move-home` first")
+    _need_all_but(masters, cluster, gone)
+    members = {member: at for member, at in cluster.members.items() if member not in gone}
+    retired = sorted({*cluster.retired, *gone})
+    await _replace(masters, cluster, replace(cluster, members=members, retired=retired))
+
+
+def _need_all_but(masters: Masters, cluster: Cluster, excused: set[str]) -> None:
+    answering = {master.uuid for master in masters.roster.members if master.up}
+    for member in sorted(cluster.members.keys() - answering - excused):
+        hint = "If it is lost for good, add --lost" if member == cluster.home else ""
+        raise UnavailableError(
+            f"the master {cluster.describe(member)} is down or not listed.\n"
+            + (hint or "Every master must learn of this change")
+        )
+
+
+async def move_home(
+    masters: Masters, name: str, lost_leases_seconds: float | None, say: Callable[[str], None]
+) -> None:
+    """Can be rerun after a crash. With `lost_leases_seconds`, the old home may be out of reach."""
+    cluster = await masters.connect_any()
+    target = _find(masters, cluster, name)
+    if cluster.has_home_at(target):
+        return
+    lost = lost_leases_seconds is not None and target != cluster.home
+    _need_all_but(masters, cluster, {cluster.home} if lost else set())
+    answering = {master.uuid: master for master in masters.roster.members if master.up}
+    old, new = answering.get(cluster.home), answering[target]
+    cluster = await _replace(masters, cluster, replace(cluster, moving=True))
+    seconds = HOME_TRUST_SECONDS + masters.settings.store_timeout
+    if not old:
+        seconds += lost_leases_seconds or 0
+    say(f"waiting {seconds:g} s, until no server relies on the old home")
+    await asyncio.sleep(seconds)
+    if old and old is not new:
+        await _copy_records(old.store, new.store)
+    await _raise_counters(new, list(answering.values()))
+    moved = replace(cluster, home=target, moving=False, moves=cluster.moves + 1)
+    await _replace(masters, cluster, moved)
+
+
+async def _copy_records(source: Store, target: Store) -> None:
+    present = (await target.records("")).items
+    for key, record in (await source.records("")).items.items():
+        if key in (STORE_KEY, CLUSTER_KEY) or key.startswith(LOCAL_PREFIX):
+            continue
+        version = present[key].version if key in present else None
+        if not await target.put(key, record.value, version):
+            raise UnavailableError("another command is moving the home. Try again")
+
+
+async def _raise_counters(home: Master, masters: list[Master]) -> None:
+    """So that /sequence goes on above what the old home returned."""
+    highest: dict[str, int] = {}
+    for read in await on_each(masters, lambda master: master.store.rows()):
+        for row in read.rows:
+            highest[row.biz_tag] = max(row.max_id, highest.get(row.biz_tag, 0))
+
+    def raised(row: Row) -> Change:
+        return Change(row, row._replace(max_id=highest.get(row.biz_tag, 0)))
+
+    for rows in chunks((await home.store.rows()).rows):
+        if not await home.store.write([raised(row) for row in rows]):
+            raise UnavailableError("a tag was changed meanwhile. Run the command again")

@@ -1,0 +1,149 @@
+"""Giving a tag new stripes while servers run.
+
+New stripes that fit each other can still meet IDs issued under the old ones. So the tag is paused
+in every master, all counters are raised to the highest, the stripes are written, and only then
+does any master resume. Each step is safe to stop after, and a rerun starts from the top.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from segment_service.errors import BadInputError, ConfigError, UnavailableError
+from segment_service.segments import stripes
+from segment_service.segments.fields import check_number
+from segment_service.segments.master import Master
+from segment_service.segments.masters import Masters, on_each, unknown_tag
+from segment_service.segments.membership import LOCAL_PREFIX, forget
+from segment_service.segments.tags import read_table, striped
+from segment_service.stores.base import Change, Row, State
+
+SHARED_KEY = LOCAL_PREFIX + "shared"  # {"peer": "leaf"} while Leaf nodes may use the store's table
+
+
+async def restripe(
+    masters: Masters,
+    name: str,
+    *,
+    delta: int | None = None,
+    floor: int | None = None,
+    remove: Collection[Master] = (),
+    say: Callable[[str], None] = lambda text: None,
+) -> None:
+    """Spread the tag over the masters that answer, but for those in `remove`."""
+    check_number("floor", floor or 0, 0)
+    cluster = await masters.connect_any()
+    for master in masters.listed:
+        if master.error and (master not in remove or floor is None):
+            raise master.error
+    reached = [master for master in masters.roster.members if master.up]
+    for master in reached:
+        await refuse_shared(master)
+    if not (rows := (await read_table(reached, [name])).get(name)):
+        raise unknown_tag(name)
+    named = {uuid for row in stripes.current(rows).values() for uuid in row.masters.split()}
+    absent = sorted((named | cluster.members.keys()) - {master.uuid for master in reached})
+    if absent and floor is None:
+        raise ConfigError(
+            f"the master {cluster.describe(absent[0])} is not listed.\nList it with --store to "
+            "keep it or --remove to take it out; if it is lost, give a --floor above its counter"
+        )
+    retired = [master for master, row in rows.items() if row.state == State.RETIRED]
+    kept = [master for master in reached if master not in remove and master not in retired]
+    if not kept:
+        raise BadInputError("that would leave the tag with no master. List another store")
+    model = next(iter((stripes.current(rows) or rows).values()))
+    if (floor or 0) > model.ceiling:
+        raise BadInputError(f"the floor is above the tag's ceiling, {model.ceiling}")
+    plan = striped(model._replace(max_id=0), kept, delta, 0)
+
+    await _write(name, await _trusted_rows(reached, name), _paused)
+    rows = await _trusted_rows(reached, name)
+    _need_all(rows, lambda row: row.state in (State.PAUSED, State.RETIRED), name)
+    common = {
+        "max_id": max(floor or 0, *(row.max_id for row in rows.values())),
+        "generation": max(row.generation for row in rows.values()) + 1,
+        "masters": " ".join(sorted(master.uuid for master in kept)),
+    }
+    for master in reached:
+        old = rows.get(master)
+        if master in plan:
+            new = old or plan[master]._replace(identity=master.identity, fence_ms=0)
+            new = new._replace(**plan[master].stripe._asdict(), state=State.PAUSED)
+        else:
+            new = (old or model._replace(identity=master.identity))._replace(state=State.RETIRED)
+        await _change(master, old, new._replace(**common), name)  # type: ignore[arg-type]
+    rows = await _trusted_rows(kept, name)
+    _need_all(rows, lambda row: all(getattr(row, k) >= v for k, v in common.items()), name)
+    await _write(name, rows, lambda row: row._replace(state=State.LIVE))
+
+    for master in retired:
+        if master not in remove:
+            say(f"{master.address} was removed from this tag before, and stays retired")
+    leaving = [master.uuid for master in reached if master not in kept] + absent
+    await _forget_unused(masters, reached, leaving, say)
+
+
+async def refuse_shared(master: Master) -> None:
+    shared = (await master.store.records(SHARED_KEY)).items.get(SHARED_KEY)
+    if shared and shared.value.get("peer"):
+        peer = shared.value["peer"]
+        raise ConfigError(
+            f"{peer} nodes may still use {master.address}, and they would ignore new stripes.\n"
+            f"Stop them for good, then run `migrate --adopt {peer} --finish`"
+        )
+
+
+def _paused(row: Row) -> Row:
+    return row if row.state == State.RETIRED else row._replace(state=State.PAUSED)
+
+
+async def _trusted_rows(masters: Sequence[Master], name: str) -> dict[Master, Row]:
+    """The rows once no counter is in doubt: a rewound one is repaired, and its fence waited out."""
+    while True:
+        found = await on_each(masters, lambda master: master.reread([name]))
+        if (seconds := max(master.fence_seconds(name) for master in masters)) <= 0:
+            return {m: rows[name] for m, rows in zip(masters, found, strict=True) if rows}
+        await asyncio.sleep(seconds + 0.01)
+
+
+async def _write(name: str, rows: Mapping[Master, Row], edit: Callable[[Row], Row]) -> None:
+    for master, row in rows.items():
+        await _change(master, row, edit(row), name)
+
+
+async def _change(master: Master, old: Row | None, new: Row, name: str) -> None:
+    if not await master.store.write([Change(old, new)]):
+        raise _interrupted(name)
+
+
+def _need_all(rows: Mapping[Master, Row], holds: Callable[[Row], bool], name: str) -> None:
+    if not rows or not all(map(holds, rows.values())):
+        raise _interrupted(name)
+
+
+def _interrupted(name: str) -> UnavailableError:
+    return UnavailableError(
+        f"tag {name!r} was changed during the restripe, and may be paused. Run the command again"
+    )
+
+
+async def _forget_unused(
+    masters: Masters, reached: Sequence[Master], leaving: Sequence[str], say: Callable[[str], None]
+) -> None:
+    """A master that no tag uses any more is no longer waited for."""
+    cluster = masters.roster.cluster
+    if not cluster or not (leaving := [uuid for uuid in leaving if uuid in cluster.members]):
+        return
+    used: set[str] = set()
+    for rows in (await read_table(reached)).values():
+        for master, row in stripes.current(rows).items():
+            used.update(master.uuid.split(), row.masters.split())
+    unused = [uuid for uuid in leaving if uuid not in used]
+    if cluster.home in unused:
+        say(f"{cluster.describe(cluster.home)} is still the home: see `master move-home`")
+        unused.remove(cluster.home)
+    answering = {master.uuid for master in reached}
+    if unused and cluster.members.keys() <= answering | set(unused):
+        await forget(masters, *unused)
+        for uuid in unused:
+            say(f"{cluster.describe(uuid)} serves no tag now. Take it out of the settings")

@@ -1,0 +1,172 @@
+"""Reading, creating and editing tags in all the masters."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from segment_service.core.segment import MAX_ID
+from segment_service.errors import BadInputError, ExistsError, UnavailableError
+from segment_service.segments import stripes
+from segment_service.segments.fields import check_name, check_number, check_row, is_storable
+from segment_service.segments.master import Master
+from segment_service.segments.masters import Masters, on_each, unknown_tag
+from segment_service.stores.base import Change, Row, State
+
+Table = dict[str, dict[Master, Row]]
+_RACES = 20
+
+
+async def read_table(masters: Sequence[Master], tags: Sequence[str] | None = None) -> Table:
+    """The rows as they are stored, by tag. Looking changes nothing, so it repairs nothing."""
+    names = tags and [tag for tag in tags if is_storable(tag)]
+    table: Table = {}
+    reads = await on_each(masters, lambda master: master.store.rows(tags=names))
+    for master, read in zip(masters, reads, strict=True):
+        for row in read.rows:
+            table.setdefault(row.biz_tag, {})[master] = row
+    return dict(sorted(table.items()))
+
+
+def describe(name: str, rows: stripes.Placed) -> dict[str, Any]:
+    """A tag as JSON. Counters are strings, since they can pass 2^53."""
+    counted = stripes.current(rows) or rows
+    first = next(iter(counted.values()))
+    return {
+        "name": name,
+        "description": first.description,
+        "disabled": any(row.disabled for row in counted.values()),
+        "stores": [
+            {
+                "store": master.address,
+                "max_id": str(row.max_id),
+                "step": row.step,
+                "delta": row.delta,
+                "remainder": row.remainder,
+                "ceiling": str(row.ceiling),
+                "headroom": str(headroom(row)),
+                "state": str(row.state),
+            }
+            for master, row in rows.items()
+        ],
+    }
+
+
+def headroom(row: Row) -> int:
+    """The IDs that this row can still give."""
+    return len(row.stripe.ids(row.max_id, row.ceiling))
+
+
+def striped(
+    row: Row, members: Sequence[Master], delta: int | None, remainder: int | None
+) -> dict[Master, Row]:
+    """One row for each master, with remainders that count up in the masters' order."""
+    delta = len(members) if delta is None else delta
+    check_row(row._replace(delta=delta, remainder=remainder or 0))
+    if delta < len(members):
+        raise BadInputError(
+            f"with delta {delta}, the stripes of {len(members)} masters would overlap. "
+            f"Choose a delta of {len(members)} or more"
+        )
+    return {
+        master: row._replace(delta=delta, remainder=((remainder or 0) + place) % delta)
+        for place, master in enumerate(members)
+    }
+
+
+def refuse_twin(name: str, folded: dict[str, str]) -> None:
+    """`folded` maps each existing name, case-folded, to itself. The new name is added."""
+    twin = folded.setdefault(name.casefold(), name)
+    if twin != name:
+        raise ExistsError(f"tag {name!r} differs only in case from {twin!r}. Choose another name")
+
+
+class Tags:
+    """Each call returns what `describe` does. A change needs every master to answer."""
+
+    def __init__(self, masters: Masters) -> None:
+        self._masters = masters
+
+    async def list_all(self) -> list[dict[str, Any]]:
+        return [describe(name, rows) for name, rows in (await self._read()).items()]
+
+    async def show(self, name: str) -> dict[str, Any]:
+        if not (rows := (await self._read([name])).get(name)):
+            raise unknown_tag(name)
+        return describe(name, rows)
+
+    async def create(
+        self,
+        name: str,
+        *,
+        start: int = 1,
+        step: int = 1000,
+        delta: int | None = None,
+        remainder: int | None = None,
+        ceiling: int = MAX_ID,
+        description: str | None = None,
+    ) -> dict[str, Any]:
+        check_name(name)
+        row = Row(name, start, step, description=description, ceiling=ceiling)
+        check_row(row)
+        members = (await self._masters.connect_all()).members
+        rows = striped(row, members, delta, remainder)
+        table = await read_table(members)
+        taken = ExistsError(f"tag {name!r} exists already. `tag set` changes it")
+        if name in table:
+            raise taken
+        refuse_twin(name, {known.casefold(): known for known in table})
+        for master in sorted(members, key=lambda each: each.uuid):  # a rival loses at the first
+            new = rows[master]._replace(identity=master.identity)
+            if not await master.store.write([Change(None, new)]):
+                raise taken
+        await self.put_in_service([name])
+        return await self.show(name)
+
+    async def update(
+        self,
+        name: str,
+        *,
+        step: int | None = None,
+        ceiling: int | None = None,
+        description: str | None = None,
+        disabled: bool | None = None,
+        to: int | None = None,
+    ) -> dict[str, Any]:
+        """Set what is given. `to` moves the counter up, and servers drop their IDs below it."""
+        given = {"step": step, "ceiling": ceiling, "description": description, "disabled": disabled}
+        edits: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        check_number("to", to or 0, 0)
+        await self._edit(name, lambda row: advanced(row._replace(**edits), to or 0))
+        return await self.show(name)
+
+    async def put_in_service(self, names: Sequence[str]) -> None:
+        """Check new rows at once, so that a server needs only one master to start on them."""
+        await on_each(self._masters.roster.members, lambda master: master.reread(names))
+        await self._masters.settle()
+
+    async def _read(self, names: Sequence[str] | None = None) -> Table:
+        await self._masters.connect_any()
+        answering = [master for master in self._masters.roster.members if master.up]
+        if not answering:
+            raise self._masters.listed[0].error or UnavailableError("no listed store is a master")
+        return await read_table(answering, names)
+
+    async def _edit(self, name: str, edit: Callable[[Row], Row]) -> None:
+        pending: Iterable[Master] = (await self._masters.connect_all()).members
+        for _ in range(_RACES):
+            if not (rows := (await read_table(list(pending), [name])).get(name)):
+                raise unknown_tag(name)
+            changes = {master: Change(row, edit(row)) for master, row in rows.items()}
+            for old, new in changes.values():
+                if new.state != State.RETIRED:
+                    check_row(new, old)
+            pending = [m for m, change in changes.items() if not await m.store.write([change])]
+            if not pending:
+                # Inside a server, the change takes hold before the caller hears of it.
+                serving = [master for master in self._masters.roster.members if master.scanned]
+                await on_each(serving, lambda master: master.reread([name]))
+                return
+        raise UnavailableError(f"other commands keep changing tag {name!r}. Try again")
+
+
+def advanced(row: Row, to: int) -> Row:
+    return row._replace(max_id=max(row.max_id, to), min_id=max(row.min_id, to))

@@ -1,0 +1,162 @@
+"""MySQL and MariaDB."""
+
+import asyncio
+import ssl
+from functools import cached_property
+from typing import Any
+
+import asyncmy
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from segment_service.errors import ConfigError, StoreSetupError
+from segment_service.stores.base import BUCKETS, Finding
+from segment_service.stores.driven import LOGIN_CURE, MIGRATE_CURE
+from segment_service.stores.sql import SqlStore
+from segment_service.stores.urls import StoreUrl
+
+_FOUND_ROWS = 2  # client flag: count the rows that an UPDATE matched, changed or not
+_TABLE = "information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc'"
+_PRIVILEGE_CURE = "Grant this user the privilege on the database"
+_CURES = {
+    1044: "Correct the database's name in the store's URL, or grant this user access to it",
+    1045: LOGIN_CURE,
+    1049: "Create the database, or correct its name in the store's URL",
+    1054: MIGRATE_CURE,
+    1142: _PRIVILEGE_CURE,
+    1146: MIGRATE_CURE,
+    1419: "Set log_bin_trust_function_creators = 1 while migrating, so triggers can be made",
+    1698: LOGIN_CURE,
+}
+_SSL_MODES = ("DISABLED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+
+
+class MysqlStore(SqlStore):
+    _NOW_MS = "ROUND(UNIX_TIMESTAMP(NOW(3)) * 1000)"
+    _BUCKET = f"(CRC32(biz_tag) & {BUCKETS - 1})"
+    # The time-out frees the locks of a node that freezes in the middle.
+    _BEGIN = ("SET SESSION wait_timeout = 10", "START TRANSACTION")
+    _AFTER_TRANSACTION = ("SET SESSION wait_timeout = DEFAULT",)
+    _LOCK_SCHEMA = (
+        "SET SESSION wait_timeout = 60",
+        "SELECT GET_LOCK(CONCAT('segment-service ', CRC32(DATABASE())), 600)",
+    )
+    _UNLOCK_SCHEMA = ("SELECT RELEASE_LOCK(CONCAT('segment-service ', CRC32(DATABASE())))",)
+
+    def __init__(self, url: StoreUrl, timeout: float) -> None:
+        url.allow_only("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "charset", "connect_timeout")
+        if not url.database:
+            raise ConfigError(f"{url.address} names no database. End the URL with /NAME")
+        self._tls = _tls_context(url)
+        super().__init__(url, timeout, "mysql+asyncmy://", async_creator=self._connect_driver)
+
+    async def _connect_driver(self) -> Any:
+        host, port = self.url.hosts[0]
+        where = {"unix_socket": host} if host.startswith("/") else {"host": host or "localhost"}
+        async with asyncio.timeout(self._timeout):
+            return await asyncmy.connect(
+                **where,
+                port=port,
+                user=self.url.user or None,
+                password=self.url.password,
+                database=self.url.database,
+                ssl=self._tls,
+                charset="utf8mb4",
+                client_flag=_FOUND_ROWS,
+                # Strict, so that nothing is clamped; UTC, so that no hour comes twice.
+                init_command="SET time_zone = '+00:00', "
+                "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+            )
+
+    def _cut(self, driver_connection: Any) -> None:
+        driver_connection.close()
+
+    def _identity(self) -> sa.ColumnElement[str]:
+        """The server, and when the table was made. Replicas must differ in `server_id`."""
+        server = "@@server_id" if self._engine.dialect.is_mariadb else "@@server_uuid"  # type: ignore[attr-defined]
+        created = f"(SELECT FLOOR(UNIX_TIMESTAMP(create_time)) FROM {_TABLE})"
+        identity = f"CONVERT(CONCAT({server}, '/', IFNULL({created}, '?')) USING ascii)"
+        return sa.literal_column(identity, sa.String)
+
+    @cached_property
+    def _reserve(self) -> sa.Update:
+        return self._reservation(sa.func.last_insert_id(sa.text("max_id + :width")))
+
+    async def _add_to_counter(
+        self, connection: AsyncConnection, values: dict[str, Any]
+    ) -> int | None:
+        # There is no RETURNING, but the statement's own reply carries LAST_INSERT_ID's argument.
+        result = await connection.execute(self._reserve, values)
+        if result.rowcount != 1:
+            return None
+        if result.lastrowid < values["width"]:
+            raise StoreSetupError(
+                f"{self.address} did not return the counter.\n"
+                "Connect without a proxy that drops LAST_INSERT_ID"
+            )
+        return result.lastrowid
+
+    def _is_conflict(self, error: DBAPIError) -> bool:
+        return _number(error) in (1020, 1213)
+
+    def _setup_cure(self, error: Exception) -> str | None:
+        return _CURES.get(_number(error))
+
+    async def examine(self) -> list[Finding]:
+        async def read(connection: AsyncConnection) -> tuple[dict[str, str], Any]:
+            names = await connection.exec_driver_sql("SHOW GLOBAL VARIABLES")
+            table = await connection.exec_driver_sql(f"SELECT engine, create_time FROM {_TABLE}")
+            return {row[0]: row[1] for row in names}, table.one()
+
+        variables, (engine, created) = await self.run(read)
+        logged = variables.get("log_bin") == "ON"
+        wanted = {"innodb_flush_log_at_trx_commit": ("1", "3")}
+        if logged:
+            wanted |= {"sync_binlog": ("1", "1"), "binlog_format": ("ROW", "MIXED")}
+        findings = [
+            Finding(
+                "risk",
+                f"{name} is {variables[name]}, so a crash or a failover can lose reservations",
+                f"Set {name} = {safe[0]}",
+            )
+            for name, safe in wanted.items()
+            if variables[name] not in safe
+        ]
+        if engine != "InnoDB":
+            cure = "Run ALTER TABLE leaf_alloc ENGINE = InnoDB"
+            findings.append(Finding("risk", f"leaf_alloc uses {engine}, not InnoDB", cure))
+        findings = findings or [Finding("ok", "commits are durable")]
+        semi_sync = ("rpl_semi_sync_master_enabled", "rpl_semi_sync_source_enabled", "wsrep_on")
+        if logged and all(variables.get(name) != "ON" for name in semi_sync):
+            text = "replication is asynchronous, so a failover relies on the rewind guard"
+            findings.append(Finding("note", text, "Turn on semi-synchronous replication"))
+        if created is None:
+            text = "the table's creation time cannot be read; only the marks catch a restore"
+            findings.append(Finding("note", text, "Run `tag advance` after each restore"))
+        return findings
+
+
+def _tls_context(url: StoreUrl) -> ssl.SSLContext | None:
+    options = url.options
+    implied = "VERIFY_CA" if "ssl-ca" in options else "REQUIRED" if "ssl-cert" in options else ""
+    mode = options.get("ssl-mode", implied or "DISABLED").upper()
+    if mode not in _SSL_MODES:
+        raise ConfigError(f"{url.address}: ssl-mode must be one of {', '.join(_SSL_MODES)}")
+    if mode == "DISABLED":
+        return None
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl-ca"))
+        if "ssl-cert" in options:
+            context.load_cert_chain(options["ssl-cert"], options.get("ssl-key"))
+    except OSError as error:
+        raise ConfigError(f"{url.address}: cannot load ssl-ca or ssl-cert: {error}") from None
+    context.check_hostname = mode == "VERIFY_IDENTITY"
+    if mode == "REQUIRED":
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+def _number(error: Exception) -> int:
+    arguments = getattr(error, "orig", error).args
+    return arguments[0] if arguments and isinstance(arguments[0], int) else 0

@@ -1,0 +1,187 @@
+"""Redis: an INCRBY counter for each tag, beside a hash with the rest of its row."""
+
+import json
+import secrets
+import zlib
+from collections.abc import Collection, Hashable, Sequence
+from importlib.resources import files
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from segment_service.errors import ConfigError
+from segment_service.stores.base import BUCKETS, Change, Finding, Record, Records, Row, Rows
+from segment_service.stores.driven import LOGIN_CURE, SECONDS_PER_ROW, DrivenStore
+from segment_service.stores.urls import StoreUrl
+
+_VERSIONS = ("0001",)
+_TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
+_TEXT_FIELDS = ("biz_tag", "description", "state", "masters", "identity")
+_SAFE_SETTINGS = {
+    "appendonly": ("yes", "a restart loses reservations"),
+    "appendfsync": ("always", "a crash can lose reservations"),
+    "no-appendfsync-on-rewrite": ("no", "a crash during a rewrite can lose reservations"),
+    "maxmemory-policy": ("noeviction", "a counter can be evicted"),
+}
+
+
+class RedisStore(DrivenStore):
+    def __init__(self, url: StoreUrl, timeout: float) -> None:
+        super().__init__(url, timeout)
+        url.allow_only(*_TLS_OPTIONS if url.scheme == "rediss" else ())
+        if not (url.database.isascii() and url.database.isdigit()):
+            raise ConfigError(f"{url.address}: a Redis database is a number, as in /0")
+        host, port = url.hosts[0]
+        options: dict[str, Any] = url.options
+        self._redis: Any = Redis(
+            host=host or "localhost",
+            port=port,
+            unix_socket_path=host if host.startswith("/") else None,
+            db=int(url.database),
+            username=url.user or None,
+            password=url.password or None,
+            ssl=url.scheme == "rediss",
+            decode_responses=True,
+            socket_timeout=None,
+            retry=Retry(NoBackoff(), 0),
+            **options,
+        )
+        source = files(__package__).joinpath("redis.lua").read_text()
+        self._script = self._redis.register_script(source)
+
+    async def _run(self, call: str, argument: object, extra_seconds: float = 0) -> Any:
+        arguments = [call, json.dumps(argument)]
+        return await self._call(
+            lambda: self._script(args=arguments), extra_seconds, swap=call in ("write", "put")
+        )
+
+    def _is_disconnect(self, error: Exception) -> bool:
+        return type(error) is exceptions.ConnectionError
+
+    def _setup_cure(self, error: Exception) -> str | None:
+        if isinstance(error, exceptions.AuthenticationError):
+            return LOGIN_CURE
+        if isinstance(error, exceptions.NoPermissionError):
+            return "Allow this user scripts, and the keys segment:*"
+        if "DB index is out of range" in str(error):
+            return "Correct the database's number in the store's URL"
+        return None
+
+    async def migrate(self, *, adopt: bool = False) -> bool:
+        await self.check_schema(or_older=True)
+        made = await self._call(lambda: self._redis.set("segment:schema", _VERSIONS[-1], nx=True))
+        return bool(made)
+
+    async def check_schema(self, *, or_older: bool = False) -> None:
+        found = await self._call(lambda: self._redis.get("segment:schema"))
+        self._judge_schema(found, _VERSIONS, or_older)
+
+    async def reserve(self, known: Row, width: int, mark: int) -> int | None:
+        if width > known.ceiling:
+            return None
+        pinned = ("delta", "remainder", "generation", "ceiling")
+        ask = {
+            "tag": known.biz_tag,
+            "known": {name: str(getattr(known, name)) for name in pinned},
+            "width": str(width),
+            "mark": str(mark),
+            "last_start": str(known.ceiling - width),
+        }
+        counter = await self._run("reserve", ask)
+        return int(counter) if counter else None
+
+    async def rows(
+        self, *, tags: Collection[str] | None = None, buckets: Collection[int] | None = None
+    ) -> Rows:
+        if tags is None and buckets is None:
+            buckets = range(BUCKETS)
+        ask = {"tags": list(dict.fromkeys(tags or ())), "buckets": list(buckets or ())}
+        found, identity, now_ms = await self._run("rows", ask)
+        return Rows([_row(fields) for fields in json.loads(found)], identity, now_ms)
+
+    async def digests(self) -> dict[int, Hashable]:
+        found = await self._call(lambda: self._redis.hgetall("segment:digests"))
+        return {int(bucket): digest for bucket, digest in found.items()}
+
+    async def write(self, changes: Sequence[Change]) -> bool:
+        asks = []
+        for change in changes:
+            old, new = change
+            edits = change.edits() | {
+                "revision": 0 if old is None else old.revision + 1,
+                "bucket": zlib.crc32(new.biz_tag.encode()) % BUCKETS,
+            }
+            asks.append(
+                {
+                    "tag": new.biz_tag,
+                    "revision": old is not None and str(old.revision),
+                    "max_id": str(new.max_id),
+                    "widest": str(new.widest),
+                    "edits": {name: _stored(value) for name, value in edits.items()},
+                }
+            )
+        return bool(await self._run("write", asks, len(asks) * SECONDS_PER_ROW))
+
+    async def records(self, *prefixes: str) -> Records:
+        found, identity, now_ms = await self._run("records", prefixes)
+        items = {}
+        for key, stored in json.loads(found).items():
+            version, _, value = stored.partition(" ")
+            items[key] = Record(json.loads(value), version)
+        return Records(items, identity, now_ms)
+
+    async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None:
+        record = Record(value, secrets.token_hex(8))
+        stored = f"{record.version} {json.dumps(value)}"
+        ask = {"key": key, "version": version or False, "stored": stored}
+        return record if await self._run("put", ask) else None
+
+    async def examine(self) -> list[Finding]:
+        async def settings() -> dict[str, str]:
+            found: dict[str, str] = {}
+            try:
+                for name in _SAFE_SETTINGS:
+                    found |= await self._redis.config_get(name)
+            except exceptions.ResponseError:  # managed services forbid CONFIG
+                pass
+            return found
+
+        found = await self._call(settings)
+        findings = []
+        for name, (safe, harm) in _SAFE_SETTINGS.items():
+            if name not in found:
+                findings.append(Finding("note", f"{name} cannot be read", f"See that it is {safe}"))
+            elif found[name] != safe:
+                text = f"{name} is {found[name]}, so {harm}"
+                findings.append(Finding("risk", text, f"Set {name} {safe}"))
+        findings = findings or [Finding("ok", "writes are durable, and nothing is evicted")]
+        if (await self.records()).identity == "?":
+            text = "run_id cannot be read, so only the marks catch a restart or a failover"
+            findings.append(Finding("note", text, "Allow this user the INFO command"))
+        elif (await self._call(lambda: self._redis.info("replication")))["connected_slaves"]:
+            text = "replication is asynchronous, so a failover relies on the rewind guard"
+            findings.append(Finding("note", text, "Keep the servers' data directories"))
+        return findings
+
+    async def close(self) -> None:
+        await super().close()
+        await self._redis.aclose()
+
+
+def _stored(value: object) -> str | bool:
+    """A field as the script takes it: text, or False to leave it out."""
+    if value is None:
+        return False
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def _row(fields: dict[str, str]) -> Row:
+    values: dict[str, Any] = {
+        name: text if name in _TEXT_FIELDS else int(text)
+        for name, text in fields.items()
+        if name in Row._fields
+    }
+    return Row(**values)._replace(disabled=bool(values["disabled"]))

@@ -1,0 +1,40 @@
+"""The SQL tables as the newest migration leaves them. A test holds the two equal."""
+
+import sqlalchemy as sa
+
+from segment_service.core.segment import MAX_ID
+
+VERSIONS = ("0001",)
+VERSION_TABLE = "segment_schema_version"  # users' databases have an alembic_version of their own
+
+metadata = sa.MetaData()
+
+leaf_alloc = sa.Table(
+    "leaf_alloc",
+    metadata,
+    sa.Column("biz_tag", sa.String(128), primary_key=True),
+    sa.Column("max_id", sa.BigInteger, nullable=False, server_default="1"),
+    sa.Column("step", sa.Integer, nullable=False),
+    sa.Column("description", sa.String(256)),
+    sa.Column("update_time", sa.TIMESTAMP, nullable=False, server_default=sa.func.now()),
+    sa.Column("delta", sa.Integer, nullable=False, server_default="1"),
+    sa.Column("remainder", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("ceiling", sa.BigInteger, nullable=False, server_default=str(MAX_ID)),
+    sa.Column("min_id", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("disabled", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("state", sa.String(16), nullable=False, server_default="unchecked"),
+    sa.Column("masters", sa.Text),
+    sa.Column("generation", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("identity", sa.String(128)),
+    sa.Column("fence_ms", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("widest", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"),
+)
+
+segment_record = sa.Table(
+    "segment_record",
+    metadata,
+    sa.Column("name", sa.String(255), primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("version", sa.String(32), nullable=False),
+)

@@ -1,0 +1,61 @@
+"""What every issuing route shares: reading `count`, and writing IDs as text or JSON."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+
+from aiohttp import web
+
+from segment_service.core.segment import MAX_BATCH
+from segment_service.errors import BadInputError
+from segment_service.service import Service
+
+SERVICE = web.AppKey("service", Service)
+
+NO_STORE = {"Cache-Control": "no-store"}
+_TEXT = {"Content-Type": "text/plain; charset=utf-8", **NO_STORE}
+_JSON = {"Content-Type": "application/json", **NO_STORE}
+_IDS_PER_TURN = 4000  # written before other callers get the loop again
+
+
+def count_of(request: web.BaseRequest, most: int = MAX_BATCH) -> int:
+    if not request.rel_url.raw_query_string:
+        return 1
+    given = request.query.getall("count", ["1"])
+    text = given[0]
+    digits = len(given) == 1 and len(text) < 20 and text.isascii() and text.isdigit()
+    if not digits or not 1 <= int(text) <= most:
+        raise BadInputError(f"count must be one whole number from 1 to {most}, not {text[:40]!r}")
+    return int(text)
+
+
+def wants_json(accept: str) -> bool:
+    for item in accept.lower().split(",") if "json" in accept.lower() else ():
+        kind, *parameters = item.replace(" ", "").split(";")
+        if kind == "application/json":
+            return not any(each.rstrip("0.") == "q=" for each in parameters)
+    return False
+
+
+def id_reply(request: web.BaseRequest, issued: int | str) -> web.Response:
+    accept = request.headers.get("Accept")
+    if accept and wants_json(accept):
+        return web.Response(body=f'{{"ids": ["{issued}"]}}'.encode(), headers=_JSON)
+    return web.Response(body=str(issued).encode(), headers=_TEXT)
+
+
+async def ids_reply(request: web.BaseRequest, *parts: Sequence[int | str]) -> web.Response:
+    """IDs hold nothing that JSON would escape."""
+    if wants_json(request.headers.get("Accept", "")):
+        body = b'{"ids": ["%s"]}' % await joined('", "', parts)
+        return web.Response(body=body, headers=_JSON)
+    return web.Response(body=await joined("\n", parts), headers=_TEXT)
+
+
+async def joined(separator: str, parts: Iterable[Sequence[int | str]]) -> bytes:
+    pieces = []
+    for part in parts:
+        for start in range(0, len(part), _IDS_PER_TURN):
+            if start:
+                await asyncio.sleep(0)
+            pieces.append(separator.join(map(str, part[start : start + _IDS_PER_TURN])).encode())
+    return separator.encode().join(pieces)
