@@ -1,0 +1,82 @@
+import itertools
+import sqlite3
+
+import pytest
+from ffx import FF1
+from hypothesis import given
+from hypothesis import strategies as st
+
+from segment_service.core.alphabet import ALPHABETS, BASE62
+from segment_service.core.shortcode import Codec
+from segment_service.errors import BadInputError, ExhaustedError
+
+KEY = bytes.fromhex("2B7E151628AED2A6ABF7158809CF4F3C")
+
+
+def test_the_cipher_is_nists_ff1():
+    assert FF1(KEY, radix=10).encrypt("0123456789") == "2433477484"
+
+
+def test_codes_never_change():
+    assert Codec("base62", 7).encode(62**2 + 61) == "000010z"
+    assert Codec("base32", 4).encode(32**4 - 1) == "ZZZZ"
+    keyed = Codec("base62", 7, KEY)
+    assert keyed.encode(1) == FF1(KEY, alphabet=BASE62.digits).encrypt("0000001") == "TE7rfXp"
+    assert keyed.fingerprint == "5c509b00a8d7"
+
+
+@given(
+    st.sampled_from(list(ALPHABETS)), st.integers(4, 14), st.sampled_from([None, KEY]), st.data()
+)
+def test_code_and_id_are_inverses(alphabet, length, key, data):
+    codec = Codec(alphabet, length, key)
+    id = data.draw(st.integers(0, min(codec.size, 2**63) - 1))
+    code = codec.encode(id)
+    assert len(code) == length
+    assert codec.decode(code) == id
+
+
+@pytest.mark.parametrize(("alphabet", "length"), [("base32", 3), ("base62", 2)])
+def test_a_key_permutes_the_whole_space(alphabet, length):
+    codec = Codec(alphabet, length, KEY)
+    codes = [codec.encode(id) for id in range(codec.size)]
+    space = ["".join(c) for c in itertools.product(ALPHABETS[alphabet].digits, repeat=length)]
+    assert sorted(codes) == space
+    rises = sum(a < b for a, b in itertools.pairwise(codes))
+    assert 0.45 < rises / codec.size < 0.55
+
+
+@pytest.mark.parametrize("key", [None, KEY])
+def test_a_used_up_length_is_exhausted(key):
+    with pytest.raises(ExhaustedError, match="1,048,576 codes"):
+        Codec("base32", 4, key).encode(32**4)
+
+
+def test_base32_codes_fit_a_case_blind_unique_column():
+    def insert(alphabet):
+        codec = Codec(alphabet, 4)
+        database = sqlite3.connect(":memory:")
+        database.execute("CREATE TABLE links (code TEXT COLLATE NOCASE UNIQUE)")
+        rows = ((codec.encode(id),) for id in range(100_000))
+        return database.executemany("INSERT OR IGNORE INTO links VALUES (?)", rows).rowcount
+
+    assert insert("base32") == 100_000 > insert("base62")
+
+
+def test_base32_forgives_what_people_type():
+    assert Codec("base32", 5).decode(" o-1Ilz ") == Codec("base32", 5).decode("0111Z")
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "length", "code"),
+    [
+        ("base62", 4, "abc"),
+        ("base62", 4, "ab-c"),
+        ("base32", 4, "000U"),
+        ("base32", 4, "00ß"),
+        ("base62", 12, "z" * 12),
+    ],
+)
+def test_what_is_no_code_is_refused(alphabet, length, code):
+    with pytest.raises(BadInputError):
+        Codec(alphabet, length).decode(code)
