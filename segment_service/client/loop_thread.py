@@ -92,7 +92,7 @@ class LoopThread:
         self._ident = _native("get_ident")()
         try:
             # Not the application's loop policy: uvloop has fork hooks of its own.
-            with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            with asyncio.Runner(debug=False, loop_factory=asyncio.SelectorEventLoop) as runner:
                 runner.get_loop().run_until_complete(self._serve())
         finally:
             if not self._thread:

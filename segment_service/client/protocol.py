@@ -120,5 +120,6 @@ def _not_ours(reply: Reply, wanted: str) -> WrongPeerError:
 
 
 def _summary(reply: Reply) -> str:
-    start = " ".join(reply.body[:100].decode(errors="replace").split())
+    text = _json_object(reply.body).get("detail") or reply.body[:100].decode(errors="replace")
+    start = " ".join(str(text)[:100].split())
     return f"HTTP {reply.status} {reply.headers.get('content-type', 'of no type')} {start!r}"

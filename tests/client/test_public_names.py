@@ -1,0 +1,29 @@
+"""What `import segment_service` offers, costs and promises to a type checker."""
+
+import segment_service
+from tests.client.running import PROGRAMS, python
+from tests.support.product import ROOT
+
+
+def test_the_exports_are_the_documented_ones():
+    errors = ["SegmentService", "UnknownTag", "Unavailable", "Exhausted", "Auth", "Clock", "Config"]
+    names = {"Client", "AsyncClient", "decode", "Layout", "__version__"}
+    assert set(segment_service.__all__) == names | {f"{name}Error" for name in errors}
+    assert all(hasattr(segment_service, name) for name in segment_service.__all__)
+
+
+def test_a_client_of_servers_loads_neither_the_server_nor_its_libraries(urls):
+    script = """if True:
+        import sys, segment_service
+        segment_service.Client(sys.argv[1], timeout=60).segment("order").next()
+        print(*sys.modules)
+    """
+    loaded = set(python("-c", script, urls[0]).split())
+    assert "segment_service.client.leasing" in loaded
+    heavy = {"sqlalchemy", "pydantic", "aiohttp", "segment_service.service", "segment_service.web"}
+    assert not loaded & heavy
+
+
+def test_the_public_types_hold_under_mypy():
+    flags = ["--strict", "--follow-imports=silent"]
+    assert "Success" in python("-m", "mypy", *flags, PROGRAMS / "typed.py", cwd=ROOT)
