@@ -15,6 +15,7 @@ from segment_service.segments.watch import Watch
 from segment_service.settings import Settings
 from segment_service.snowflakes import Snowflakes
 from segment_service.stores.opening import open_store
+from segment_service.tokens import Tokens
 
 DEMO_TAG = "demo"
 
@@ -47,7 +48,14 @@ class Service:
         self.tags = Tags(self.masters)
         self.snowflakes = Snowflakes(settings, self.masters.home)
         self.codes = Codes(settings, self.masters.home, self.allocator)
+        self.tokens = Tokens(self.masters.home, settings.segment.watch_interval, settings.data_dir)
         self._embedded = embedded
+
+    @property
+    def ready(self) -> bool:
+        """Whether a caller can get IDs, which under `auth = "token"` takes the tokens too."""
+        locked_out = self.settings.auth == "token" and self.tokens.read_at is None
+        return self.allocator.ready and not locked_out
 
     async def start(self) -> None:
         """Raises for a wrong setting or schema, but not for a store that is merely down."""
@@ -55,6 +63,8 @@ class Service:
             if not self.settings.stores:
                 await prepare_default_store(self.masters)
             await self.watch.start()
+            if not self._embedded:
+                await self.tokens.start()
             await self.codes.start()
             await self.snowflakes.start(lazy=self._embedded)
         except BaseException:
@@ -62,6 +72,7 @@ class Service:
             raise
 
     async def close(self) -> None:
+        await self.tokens.close()
         await self.snowflakes.close()
         await self.sequences.close()
         await self.allocator.close()

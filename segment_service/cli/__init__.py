@@ -6,10 +6,10 @@ import sys
 import click
 
 from segment_service import __version__
-from segment_service.cli import doctor, generators, masters, migrate, serve, tags
+from segment_service.cli import doctor, generators, masters, migrate, serve, tags, tokens
 from segment_service.errors import BadInputError, ConfigError, SegmentServiceError
 
-_MODULES = (serve, migrate, tags, masters, generators, doctor)
+_MODULES = (serve, migrate, tags, tokens, masters, generators, doctor)
 _USAGE_ERRORS = (BadInputError, ConfigError)
 
 

@@ -1,0 +1,176 @@
+"""One process's state as plain data, read on demand so that issuing pays nothing for it."""
+
+import asyncio
+import os
+import time
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+from segment_service.segments.allocator import Lane
+from segment_service.segments.master import chunks
+from segment_service.service import Service
+
+T = TypeVar("T")
+
+LOAD_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
+_TAGS_PER_TURN = 500  # a millisecond or two of work
+_RATE_SECONDS = 10.0
+
+
+class Figures(NamedTuple):
+    """One tag in one process. It travels as a list, so read it with `Figures(*values)`."""
+
+    issued: int = 0
+    sequenced: int = 0
+    size: int = 0  # of the current segment
+    left: int = 0  # in the current segment
+    queued: int = 0  # in the next one
+    rate: float = 0.0
+    seconds: float | None = None  # until the buffers are empty at that rate; None while idle
+    waits: int = 0
+    failed_loads: int = 0
+    problem: str | None = None
+
+
+class Snapshot(TypedDict):
+    pid: int
+    started: float  # Unix time
+    cpu_seconds: float
+    ready: bool
+    tokens_age: float | None
+    tags: dict[str, Sequence[Any]]  # only those in use
+    loads: list[int]  # one count for each of LOAD_BOUNDS, and one for the slower
+    load_seconds: float
+    stores: list[dict[str, Any]]
+    snowflakes: list[dict[str, Any]]
+
+
+async def in_turns(items: Sequence[T], size: int = _TAGS_PER_TURN) -> AsyncIterator[Sequence[T]]:
+    """Chunks, with a turn for the other requests between them."""
+    for number, some in enumerate(chunks(items, size)):
+        if number:
+            await asyncio.sleep(0)
+        yield some
+
+
+class Observer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._started = time.time()
+        self._loads = [0] * (len(LOAD_BOUNDS) + 1)
+        self._load_seconds = 0.0
+        self._all_seen_at = time.monotonic()  # a tag with no sample had issued nothing by then
+        self._samples: dict[str, tuple[float, int, float, int]] = {}  # two of (time, issued)
+        service.allocator.on_load = self._count_load
+
+    async def snapshot(self, tags: Sequence[str] | None = None) -> Snapshot:
+        """With `tags`, the figures of only those."""
+        service, began = self._service, time.monotonic()
+        lanes, sequenced = service.allocator.lanes, service.sequences.issued
+        figures: dict[str, Sequence[Any]] = {}
+        async for some in in_turns([*lanes, *sequenced] if tags is None else tags):
+            now = time.monotonic()
+            for tag in some:
+                if lane := lanes.get(tag):
+                    figures[tag] = self._figures(lane, sequenced.get(tag, 0), now)
+                elif tag in sequenced:
+                    figures[tag] = Figures(sequenced=sequenced[tag])
+        if tags is None:
+            self._all_seen_at = began
+        read_at = service.tokens.read_at
+        return Snapshot(
+            pid=os.getpid(),
+            started=self._started,
+            cpu_seconds=time.process_time(),
+            ready=service.ready,
+            tokens_age=None if read_at is None else asyncio.get_running_loop().time() - read_at,
+            tags=figures,
+            loads=list(self._loads),
+            load_seconds=self._load_seconds,
+            stores=[
+                {
+                    "store": master.address,
+                    "home": master is service.masters.roster.home,
+                    "problem": str(master.error) if master.error else None,
+                    "rewinds": master.rewinds,
+                    "last_rewind_ms": master.last_rewind_ms,
+                }
+                for master in service.masters.listed
+            ],
+            snowflakes=[asdict(status) for status in service.snowflakes.status()],
+        )
+
+    def _count_load(self, seconds: float) -> None:
+        self._loads[bisect_left(LOAD_BOUNDS, seconds)] += 1
+        self._load_seconds += seconds
+
+    def _figures(self, lane: Lane, sequenced: int, now: float) -> Figures:
+        buffer = lane.buffer
+        issued, held, left = buffer.issued, buffer.held, buffer.left
+        rate = self._rate(lane.tag, issued, now)
+        return Figures(
+            *(issued, sequenced, len(buffer.current), left, held - left),
+            *(rate, held / rate if rate else None, lane.waits, lane.failed_loads),
+            problem=str(lane.error) if lane.error else None,
+        )
+
+    def _rate(self, tag: str, issued: int, now: float) -> float:
+        """IDs a second over the last 10 to 20 s, or since the last look if that is longer ago."""
+        old_at, old, new_at, new = self._samples.get(tag) or (self._all_seen_at, 0, now, issued)
+        if issued < new:  # it was disabled meanwhile, and counts from 0 again
+            old = new = 0
+        age = now - new_at
+        if age >= _RATE_SECONDS or (age >= 1 and new_at - old_at > 2 * _RATE_SECONDS):
+            old_at, old, new_at, new = new_at, new, now, issued
+        self._samples[tag] = (old_at, old, new_at, new)
+        return (issued - old) / max(now - old_at, 1.0)
+
+
+async def merge(snapshots: Sequence[Snapshot]) -> Snapshot:
+    """The workers as one: counts add up, and health is that of the worst."""
+    tags = dict(snapshots[0]["tags"])
+    for snapshot in snapshots[1:]:
+        async for some in in_turns(list(snapshot["tags"])):
+            for tag in some:
+                more = snapshot["tags"][tag]
+                tags[tag] = _added(Figures(*tags[tag]), Figures(*more)) if tag in tags else more
+    ages = [each["tokens_age"] for each in snapshots]
+    return Snapshot(
+        pid=snapshots[0]["pid"],
+        started=max(each["started"] for each in snapshots),
+        cpu_seconds=sum(each["cpu_seconds"] for each in snapshots),
+        ready=all(each["ready"] for each in snapshots),
+        tokens_age=None if None in ages else max(age or 0.0 for age in ages),
+        tags=tags,
+        loads=[sum(counts) for counts in zip(*(each["loads"] for each in snapshots), strict=True)],
+        load_seconds=sum(each["load_seconds"] for each in snapshots),
+        stores=[
+            {
+                "store": views[0]["store"],
+                "home": any(view["home"] for view in views),
+                "problem": next((view["problem"] for view in views if view["problem"]), None),
+                # Every worker sees the same rewind.
+                "rewinds": max(view["rewinds"] for view in views),
+                "last_rewind_ms": max(view["last_rewind_ms"] for view in views),
+            }
+            for views in zip(*(each["stores"] for each in snapshots), strict=True)
+        ],
+        snowflakes=[lease for each in snapshots for lease in each["snowflakes"]],
+    )
+
+
+def _added(one: Figures, other: Figures) -> Figures:
+    return Figures(
+        issued=one.issued + other.issued,
+        sequenced=one.sequenced + other.sequenced,
+        size=one.size + other.size,
+        left=one.left + other.left,
+        queued=one.queued + other.queued,
+        rate=one.rate + other.rate,
+        seconds=min((s for s in (one.seconds, other.seconds) if s is not None), default=None),
+        waits=one.waits + other.waits,
+        failed_loads=one.failed_loads + other.failed_loads,
+        problem=one.problem or other.problem,
+    )
