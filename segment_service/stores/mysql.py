@@ -1,6 +1,7 @@
 """MySQL and MariaDB."""
 
 import asyncio
+import logging
 import ssl
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,8 @@ _CURES = {
     1698: LOGIN_CURE,
 }
 _SSL_MODES = ("DISABLED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+
+logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it logs every note that the server sends
 
 
 class MysqlStore(SqlStore):
@@ -86,16 +89,17 @@ class MysqlStore(SqlStore):
     async def _add_to_counter(
         self, connection: AsyncConnection, values: dict[str, Any]
     ) -> int | None:
-        # There is no RETURNING, but the statement's own reply carries LAST_INSERT_ID's argument.
-        result = await connection.execute(self._reserve, values)
-        if result.rowcount != 1:
+        # There is no RETURNING, so the statement leaves its result in the connection. The
+        # driver's `lastrowid` cannot serve: on a table with triggers, MariaDB sends 0 there.
+        if (await connection.execute(self._reserve, values)).rowcount != 1:
             return None
-        if result.lastrowid < values["width"]:
+        counter: int = await connection.scalar(sa.select(sa.func.last_insert_id())) or 0
+        if counter < values["mark"] + values["width"]:
             raise StoreSetupError(
                 f"{self.address} did not return the counter.\n"
-                "Connect without a proxy that drops LAST_INSERT_ID"
+                "Connect without a proxy that shares one connection among clients"
             )
-        return result.lastrowid
+        return counter
 
     def _is_conflict(self, error: DBAPIError) -> bool:
         return _number(error) in (1020, 1213)
@@ -105,9 +109,9 @@ class MysqlStore(SqlStore):
 
     async def examine(self) -> list[Finding]:
         async def read(connection: AsyncConnection) -> tuple[dict[str, str], Any]:
-            names = await connection.exec_driver_sql("SHOW GLOBAL VARIABLES")
+            names: Any = await connection.exec_driver_sql("SHOW GLOBAL VARIABLES")
             table = await connection.exec_driver_sql(f"SELECT engine, create_time FROM {_TABLE}")
-            return {row[0]: row[1] for row in names}, table.one()
+            return dict(names.all()), table.one()
 
         variables, (engine, created) = await self.run(read)
         logged = variables.get("log_bin") == "ON"
