@@ -1,0 +1,1 @@
+"""A deterministic simulation of the service. See docs/simulation.md."""

@@ -1,0 +1,163 @@
+"""The store contract in memory, with the history that a rewind needs."""
+
+import asyncio
+import json
+import time
+from zlib import crc32
+
+from segment_service.errors import StoreSetupError, UnavailableError
+from segment_service.stores.base import BUCKETS, Record, Records, Rows, State, Store
+
+
+class Database:
+    """The server's side: each method is one atomic, durable statement."""
+
+    def __init__(self, address="memory://", wall=time.time):
+        self.address = address
+        self.wall = wall
+        self.migrated = False
+        self.timeline = 1
+        self.table = {}
+        self.stored = {}  # key -> (JSON, version)
+        self.history = []  # (table, stored) before each change; neither is edited in place
+        self.reserved = {}  # tag -> the end of its highest reservation, rewound or not
+        self._versions = 0
+
+    @property
+    def identity(self):
+        return f"{self.address}#{self.timeline}"
+
+    def rewind(self, table, stored, *, new_identity):
+        self.table, self.stored = table, stored
+        self.timeline += new_identity
+
+    def migrate(self):
+        changed, self.migrated = not self.migrated, True
+        return changed
+
+    def check_schema(self, or_older):
+        if not (self.migrated or or_older):
+            raise StoreSetupError(f"{self.address} is not migrated.\nRun `segment-service migrate`")
+
+    def reserve(self, known, width, mark):
+        row = self.table.get(known.biz_tag)
+        if (
+            row is None
+            or row.state != State.LIVE
+            or row.disabled
+            or (row.stripe, row.generation) != (known.stripe, known.generation)
+            or row.identity != self.identity
+            or row.fence_ms > self._now_ms()
+            or not mark <= row.max_id <= row.ceiling - width
+        ):
+            return None
+        row = row._replace(max_id=row.max_id + width, widest=max(row.widest, width))
+        self._commit({**self.table, row.biz_tag: row}, self.stored)
+        self.reserved[row.biz_tag] = max(row.max_id, self.reserved.get(row.biz_tag, 0))
+        return row.max_id
+
+    def rows(self, tags, buckets):
+        found = list(self.table.values())
+        if tags is not None:
+            found = [row for row in found if row.biz_tag in tags]
+        elif buckets is not None:
+            found = [row for row in found if row.bucket in buckets]
+        return Rows(found, self.identity, self._now_ms())
+
+    def digests(self):
+        """No finer than the SQL stores' sums, so that it misses what they miss."""
+        digests = {}
+        for row in self.table.values():
+            parts = (1, row.max_id + row.revision, row.ceiling + row.step, row.disabled)
+            if known := digests.get(row.bucket):
+                parts = tuple(map(sum, zip(parts, known, strict=True)))
+            digests[row.bucket] = parts
+        return digests
+
+    def write(self, changes):
+        table = dict(self.table)
+        for change in changes:
+            old, new = change
+            row = table.get(new.biz_tag)
+            if (row and row.revision) != (old and old.revision):
+                return False
+            if old is None:
+                row = new._replace(revision=0, bucket=crc32(new.biz_tag.encode()) % BUCKETS)
+            else:
+                row = row._replace(
+                    max_id=max(row.max_id, new.max_id),
+                    widest=max(row.widest, new.widest),
+                    revision=row.revision + 1,
+                    **change.edits(),
+                )
+            table[row.biz_tag] = row
+        self._commit(table, self.stored)
+        return True
+
+    def records(self, prefixes):
+        items = {
+            key: Record(json.loads(text), version)
+            for key, (text, version) in self.stored.items()
+            if key.startswith(prefixes)
+        }
+        return Records(items, self.identity, self._now_ms())
+
+    def put(self, key, value, version):
+        if self.stored.get(key, (None, None))[1] != version:
+            return None
+        self._versions += 1  # never rewound, so it stands in for a random version
+        version = f"{self.address}@{self._versions}"
+        self._commit(self.table, {**self.stored, key: (json.dumps(value), version)})
+        return Record(value, version)
+
+    def _commit(self, table, stored):
+        self.history.append((self.table, self.stored))
+        self.table, self.stored = table, stored
+
+    def _now_ms(self):
+        return int(self.wall() * 1000)
+
+
+class MemoryStore(Store):
+    """One process's handle on a `Database`. A subclass puts a network into `_call`."""
+
+    def __init__(self, database=None):
+        self.database = database or Database()
+        self.address = self.database.address
+        self._closed = False
+
+    async def _call(self, statement, *arguments):
+        await asyncio.sleep(0)
+        if self._closed:
+            raise UnavailableError(f"{self.address} is closed")
+        return statement(*arguments)
+
+    async def migrate(self, *, adopt=False):
+        return await self._call(self.database.migrate)
+
+    async def check_schema(self, *, or_older=False):
+        await self._call(self.database.check_schema, or_older)
+
+    async def reserve(self, known, width, mark):
+        return await self._call(self.database.reserve, known, width, mark)
+
+    async def rows(self, *, tags=None, buckets=None):
+        return await self._call(self.database.rows, tags, buckets)
+
+    async def digests(self):
+        return await self._call(self.database.digests)
+
+    async def write(self, changes):
+        return await self._call(self.database.write, changes)
+
+    async def records(self, *prefixes):
+        return await self._call(self.database.records, prefixes)
+
+    async def put(self, key, value, version):
+        return await self._call(self.database.put, key, value, version)
+
+    async def examine(self):
+        return []
+
+    async def close(self):
+        self._closed = True
