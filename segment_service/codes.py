@@ -13,8 +13,8 @@ from segment_service.settings.model import Settings
 from segment_service.stores.base import Finding, Home
 
 # Each is a millisecond or two of work.
-_PLAIN_CHUNK = 2000
-_KEYED_CHUNK = 50
+_PLAIN_CHUNK = 1000
+_KEYED_CHUNK = 40
 
 
 class Ranges(Protocol):

@@ -1,16 +1,16 @@
 """`decode`, `bounds` and `workers`."""
 
-import json
 from typing import Any
 
 import click
 
-from segment_service.cli.common import json_option, open_masters, show, with_settings
+from segment_service.cli.common import json_option, open_masters, print_json, show, with_settings
 from segment_service.core.decode import bounds, decode
 from segment_service.core.layout import find_layout
 from segment_service.core.times import parse_time
 from segment_service.settings.generators import known_layouts
 from segment_service.settings.model import Settings
+from segment_service.snowflakes.examine import list_workers
 
 layout_option = click.option(
     "--layout",
@@ -25,7 +25,7 @@ layout_option = click.option(
 @layout_option
 @json_option
 @with_settings
-async def decode_command(settings: Settings, id: str, layout: str, as_json: bool) -> None:
+def decode_command(settings: Settings, id: str, layout: str, as_json: bool) -> None:
     """Take apart a Snowflake, a UUID or a ULID. Needs no store."""
     decoded = decode(id, find_layout(layout, known_layouts(settings.snowflake)))
     _show_fields(decoded.as_dict(), as_json)
@@ -37,9 +37,7 @@ async def decode_command(settings: Settings, id: str, layout: str, as_json: bool
 @layout_option
 @json_option
 @with_settings
-async def bounds_command(
-    settings: Settings, start: str, end: str, layout: str, as_json: bool
-) -> None:
+def bounds_command(settings: Settings, start: str, end: str, layout: str, as_json: bool) -> None:
     """The least and greatest ID of a time span. Needs no store.
 
     --layout may also be uuid7 or ulid.
@@ -54,15 +52,13 @@ async def bounds_command(
 @with_settings
 async def workers(settings: Settings, free_too: bool, as_json: bool) -> None:
     """List the holders of Snowflake worker ids."""
-    from segment_service.snowflakes.examine import list_workers
-
     async with open_masters(settings) as masters:
         show(await list_workers(settings, masters.home, free_too=free_too), as_json)
 
 
 def _show_fields(fields: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(fields, indent=2))
+        print_json(fields)
     else:
         width = max(map(len, fields))
         for name, value in fields.items():

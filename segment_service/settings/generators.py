@@ -92,6 +92,10 @@ class SnowflakeSettings(Section):
         unix_ms = parse_time(epoch.isoformat() if isinstance(epoch, date) else str(epoch))
         if unix_ms < 0:
             raise ValueError("must not be before 1970")
+        if 0 < unix_ms < 10**11:
+            raise ValueError(
+                f"{unix_ms} ms is before 1974: write a date, like 2025-01-01T00:00:00Z"
+            )
         return unix_ms
 
     @field_validator("registry")

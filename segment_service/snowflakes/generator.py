@@ -81,7 +81,8 @@ class Generator:
         self._tried = asyncio.Event()
         self._turn = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
-        self._closed = False
+        self._logged: SegmentServiceError | None = None
+        self._starting = self._closed = False
 
     @property
     def started(self) -> bool:
@@ -107,6 +108,7 @@ class Generator:
             if self.stamper.cached:
                 chores.append(self._drop_idle_ticks())
             self._tasks = [asyncio.create_task(chore) for chore in chores]
+        self._starting = True
         with suppress(TimeoutError):
             async with asyncio.timeout(self._timing.store_timeout):
                 await self._tried.wait()
@@ -114,8 +116,10 @@ class Generator:
             async with asyncio.timeout(2 * HEARTBEAT):
                 while isinstance(self._problem, ContestedError):
                     await asyncio.sleep(_POLL)
+        self._starting = False
         if isinstance(self._problem, ConfigError):
             raise self._named(ConfigError, str(self._problem))
+        self._log_change()
 
     async def close(self) -> None:
         self._closed = True
@@ -197,14 +201,19 @@ class Generator:
             await asyncio.sleep(min(interval, 0.2) if quick else interval)
 
     def _report(self, problem: SegmentServiceError | None) -> None:
-        if problem is None and self._problem is not None:
-            log.info("snowflake %s has recovered", self.name)
-        # A bad setting that stops the start is reported by whoever called it.
-        stops_start = isinstance(problem, ConfigError) and not self._tried.is_set()
-        if problem is not None and type(problem) is not type(self._problem) and not stops_start:
-            log.warning("snowflake %s: %s", self.name, problem)
         self._problem = problem
         self._tried.set()
+        # A bad setting that stops the start is reported once, by whoever called it.
+        if not (self._starting and isinstance(problem, ConfigError | ContestedError)):
+            self._log_change()
+
+    def _log_change(self) -> None:
+        if type(self._problem) is not type(self._logged):
+            if self._problem is None:
+                log.info("snowflake %s has recovered", self.name)
+            else:
+                log.warning("snowflake %s: %s", self.name, self._problem)
+        self._logged = self._problem
 
     async def _check_pins(self, *, may_move: bool = True) -> int:
         await pin(self._registries.home, "snowflake", self.name, pinned_form(self.layout))

@@ -11,7 +11,9 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 from statistics import median
 from typing import Any, TypeVar
 
@@ -26,6 +28,7 @@ from segment_service.snowflakes.registry import Registry
 from segment_service.stores.base import Record, Records
 
 T = TypeVar("T")
+_Job = tuple[Callable[[Any], Any], Future[Any]]
 
 # Kazoo warns at every attempt to connect. Each outage is reported once, by the generator.
 _kazoo_log = logging.getLogger(f"{__name__}.kazoo")
@@ -39,7 +42,8 @@ class ZooKeeperRegistry(Registry):
         self._timeout = timeout
         self._client: Any = None
         self._closed = False
-        self._connecting = threading.Lock()
+        self._jobs: SimpleQueue[_Job | None] | None = None
+        self._stopped: Future[None] = Future()
 
     async def records(self, *prefixes: str) -> Records:
         """Each prefix is a whole key, or a folder with its final slash."""
@@ -90,45 +94,54 @@ class ZooKeeperRegistry(Registry):
         await self._call(beat)
 
     async def close(self) -> None:
+        if self._jobs is not None and not self._closed:
+            self._jobs.put(None)
+            self._closed = True
+            await asyncio.wait([asyncio.wrap_future(self._stopped)], timeout=self._timeout)
         self._closed = True
-        await asyncio.to_thread(self._disconnect, None)
 
     async def _call(self, work: Callable[[Any], T]) -> T:
-        def run() -> T:
-            client = None
-            try:
-                client = self._connect()
-                return work(client)
-            except (KazooException, KazooTimeoutError, OSError) as error:
-                # A restored server turns away a client that has seen later writes, so start anew.
-                if client is not None:
-                    self._disconnect(client)
-                raise UnavailableError(
-                    f"the registry {self._url} does not answer"
-                    f" ({str(error) or type(error).__name__}); check that ZooKeeper is up"
-                ) from None
+        if self._closed:
+            raise UnavailableError("the service has stopped")
+        if self._jobs is None:
+            # A thread of its own, since executors refuse work at exit, when leases are released.
+            self._jobs = SimpleQueue()
+            threading.Thread(target=self._serve, args=[self._jobs], daemon=True).start()
+        answer: Future[T] = Future()
+        self._jobs.put((work, answer))
+        return await asyncio.wrap_future(answer)
 
-        return await asyncio.to_thread(run)
+    def _serve(self, jobs: SimpleQueue[_Job | None]) -> None:
+        while job := jobs.get():
+            work, answer = job
+            if answer.set_running_or_notify_cancel():
+                try:
+                    answer.set_result(self._run(work))
+                except Exception as error:
+                    answer.set_exception(error)
+        self._disconnect()
+        self._stopped.set_result(None)
 
-    def _connect(self) -> Any:
-        with self._connecting:
-            if self._closed:
-                raise OSError("the service has stopped")
+    def _run(self, work: Callable[[Any], T]) -> T:
+        try:
             if self._client is None:
-                client = KazooClient(",".join(self._hosts), self._timeout, logger=_kazoo_log)
-                client.start(self._timeout)
-                self._client = client
-            return self._client
+                self._client = KazooClient(",".join(self._hosts), self._timeout, logger=_kazoo_log)
+                self._client.start(self._timeout)
+            return work(self._client)
+        except (KazooException, KazooTimeoutError, OSError) as error:
+            # A restored server turns away a client that has seen later writes, so start anew.
+            self._disconnect()
+            raise UnavailableError(
+                f"the registry {self._url} does not answer"
+                f" ({str(error) or type(error).__name__}); check that ZooKeeper is up"
+            ) from None
 
-    def _disconnect(self, only: Any) -> None:
-        with self._connecting:
-            client = self._client
-            if client is None or only not in (None, client):
-                return
-            self._client = None
-        with suppress(KazooException):
-            client.stop()
-            client.close()
+    def _disconnect(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            with suppress(KazooException):
+                client.stop()
+                client.close()
 
     def _overwrite(self, client: Any, key: str, data: bytes, *, ephemeral: bool = False) -> Any:
         path = self._path(key)

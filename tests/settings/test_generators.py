@@ -27,6 +27,7 @@ def settings_of(toml):
         ("layout = {time_bits = 50}", "72 bits"),
         ("layout = {time_bit = 40}", "time_bit"),
         ("epoch = 'soon'", "not a time"),
+        ("epoch = 1640995200", "write a date"),
         ("epoch = 1960-01-01", "before 1970"),
         ("rollback = 'tag'", "rollback_bits"),
         ("registry = 'zk:2181'", "zookeeper://"),

@@ -1,0 +1,53 @@
+import asyncio
+
+import pytest
+
+from segment_service.codes import Codes
+from segment_service.errors import ConfigError, UnavailableError
+from segment_service.settings.model import Settings
+from tests.snowflakes.world import in_a_world
+
+LINKS = {"tag": "links", "key": "ab" * 16}
+
+
+class Counter:
+    async def take(self, tag, count):
+        return [range(count // 2), range(count // 2, count)]
+
+
+def codes_on(home, **changes):
+    return Codes(Settings(code={"links": LINKS | changes}), home, Counter())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"key": "cd" * 16}, {"key": None}, {"length": 8}, {"alphabet": "base32"}, {"tag": "other"}],
+)
+@in_a_world
+async def test_changed_settings_are_refused_at_start_or_at_first_use(world, change):
+    home = world.node()
+    await codes_on(home).start()
+    with pytest.raises(ConfigError, match=r"\[code.links\] differs") as caught:
+        await codes_on(home, **change).start()
+    assert "abab" not in f"{caught.value}{world.items}"
+    home.cut = True
+    late = codes_on(home, **change)
+    await late.start()
+    with pytest.raises(UnavailableError):
+        await late.take("links", 1)
+    home.cut = False
+    with pytest.raises(ConfigError):
+        await late.take("links", 1)
+    assert [finding.level for finding in await late.examine()] == ["risk"]
+
+
+@in_a_world
+async def test_a_large_batch_lets_other_callers_run(world):
+    codes = codes_on(world.node(), key="AB" * 16)
+    await codes.start()
+    batch, turns = asyncio.create_task(codes.take("links", 2000)), 0
+    while not batch.done():
+        turns += 1
+        await asyncio.sleep(0)
+    assert turns >= 20
+    assert [await codes.id_of("links", code) for code in batch.result()] == list(range(2000))
