@@ -1,0 +1,120 @@
+"""Servers, stores and a recorded load: the stage for every fault scenario."""
+
+import asyncio
+import contextlib
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from segment_service.segments.marks import MarksFile
+from segment_service.segments.masters import Masters
+from segment_service.segments.membership import migrate
+from segment_service.segments.tags import Tags
+from segment_service.settings.model import SegmentSettings
+from segment_service.stores.opening import open_store
+from tests.support.load import Load
+from tests.support.ports import free_port
+from tests.support.product import LAUNCHER, Server, run_cli
+
+TAG = "order"
+PATH = f"/segment/{TAG}"
+ALARM = "went back in time"
+UNGUARDED = (sys.executable, "-P", str(Path(__file__).with_name("unguarded.py")))
+
+
+def segment_config(**settings) -> str:
+    """Fixed widths, so that the stores are in constant use, and a short fence."""
+    settings = {"runway": 0, "rewind_grace": 0.5, "watch_interval": 0.2} | settings
+    return "\n".join(["[segment]", *(f"{key} = {value}" for key, value in settings.items())])
+
+
+def alarms(server: Server) -> list[str]:
+    return [line for line in server.log.splitlines() if ALARM in line and "ERROR" in line]
+
+
+def read_counter(url: str) -> int:
+    """The tag's first unreserved number, straight from the store."""
+
+    async def read():
+        store = open_store(url, timeout=30)
+        try:
+            return (await store.rows(tags=[TAG])).rows[0].max_id
+        finally:
+            await store.close()
+
+    return asyncio.run(read())
+
+
+def set_up(*stores: str, step=100) -> None:
+    """What `migrate` and `tag create` do, without the cost of two more processes."""
+
+    async def create():
+        opened = [open_store(url, timeout=30) for url in stores]
+        masters = Masters(opened, MarksFile(None), SegmentSettings())
+        try:
+            await migrate(masters)
+            await Tags(masters).create(TAG, step=step)
+        finally:
+            await masters.close()
+
+    asyncio.run(create())
+
+
+@dataclass
+class Cluster(contextlib.ExitStack):
+    size: int = 2  # server processes
+    step: int = 100
+    batch: int = 20  # IDs for each request
+    segments: int = 5  # how many `issue` waits for from each server
+    guarded: bool = True
+    settings: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        super().__init__()
+        self.servers: list[Server] = []
+        self.stores: tuple[str, ...] = ()
+        self.load: Load | None = None
+
+    def own(self, thing):
+        """Start a database or a proxy, and close it with the cluster."""
+        return self.enter_context(thing)
+
+    def cli(self, *arguments, **options):
+        return run_cli(*arguments, **{"stores": self.stores} | options)
+
+    def start(self, *stores: str, **load_options) -> None:
+        """Set the stores up, start the servers, and return once all of them issue IDs."""
+        self.stores = stores
+        set_up(*stores, step=self.step)
+        launcher = LAUNCHER if self.guarded else UNGUARDED
+        for _ in range(self.size):
+            # A port of its own, which nothing else takes while the server is down.
+            server = Server(
+                *stores, config=segment_config(**self.settings), launcher=launcher, port=free_port()
+            )
+            self.callback(server.close)
+            self.servers.append(server)
+        self.start_servers()
+        urls = [server.url for server in self.servers]
+        self.load = self.own(Load(urls, f"{PATH}?count={self.batch}", **load_options))
+        self.issue(1)
+
+    def start_servers(self) -> None:
+        starting = [server.start(wait=False) for server in self.servers if not server.running]
+        for server in starting:
+            server.wait_ready()
+
+    def stop_servers(self) -> None:
+        for server in self.servers:
+            assert server.stop() == 0
+
+    def issue(self, segments: int | None = None) -> None:
+        """Wait until every live server has issued this many more segments."""
+        live = [server.url for server in self.servers if server.running]
+        self.load.wait_for_more((segments or self.segments) * self.step, live)
+
+    def alarms(self) -> list[str]:
+        return [line for server in self.servers for line in alarms(server)]
+
+    def logs(self) -> str:
+        return "\n".join(f"--- {server} ---\n{server.log[-5000:]}" for server in self.servers)
