@@ -1,0 +1,166 @@
+"""Virtual time, and processes that run on it. Each process is an asyncio loop of its own."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from contextvars import Context
+from heapq import heappop, heappush
+from itertools import count
+
+_STEP_SECONDS = 1e-6  # every callback takes time, so a loop that awaits a deadline gets there
+_MOST_STEPS = 1_000_000
+
+
+class ViolationError(AssertionError):
+    """A promise was broken. `kind` names which."""
+
+    def __init__(self, kind, detail):
+        super().__init__(f"{kind}: {detail}")
+        self.kind = kind
+
+
+class _Callback:
+    __slots__ = ("arguments", "context", "due", "function", "process")
+
+    def __init__(self, process, function, arguments, context=None, due=None):
+        self.process = process
+        self.function = function
+        self.arguments = arguments
+        self.context = context
+        self.due = due
+
+    def cancel(self):
+        self.function = None
+
+    def when(self):
+        return self.due
+
+
+class _Task(asyncio.Task):
+    """Hashes by age and not by address, so that a set of tasks has one order in every run."""
+
+    def __init__(self, work, process, context):
+        self._age = next(process.scheduler.serial)
+        super().__init__(work, loop=process, context=context)
+
+    def __hash__(self):
+        return self._age
+
+
+class Scheduler:
+    def __init__(self):
+        self.now = 0.0
+        self.steps = 0
+        self.serial = count()
+        self.ready = deque()
+        self.timers = []
+        self.tasks = []  # kept, or the collector would run a dead process's `finally` blocks
+        self.violation = None
+        self.context = Context()
+
+    def fail(self, kind, detail):
+        self.violation = self.violation or ViolationError(kind, f"{detail} (at {self.now:.3f} s)")
+
+    def run(self, main):
+        """Run until the task `main` ends or a promise is broken."""
+        outer = asyncio._get_running_loop()
+        try:
+            while not (main.done() or self.violation):
+                self._turn()
+            for task in self.tasks:
+                if task.done() and task._log_traceback:
+                    self.fail("crash", f"nothing handled {task.exception()!r}")
+                    self.violation.__cause__ = task.exception()
+        finally:
+            asyncio._set_running_loop(None)
+            for task in self.tasks:
+                task._log_destroy_pending = False
+                with suppress(RuntimeError):
+                    task.get_coro().close()
+            asyncio._set_running_loop(outer)
+
+    def _turn(self):
+        ready, timers = self.ready, self.timers
+        if not ready:
+            self.now = max(self.now, timers[0][0])
+        while timers and timers[0][0] <= self.now:
+            ready.append(heappop(timers)[2])
+        for _ in range(len(ready)):
+            callback = ready.popleft()
+            process = callback.process
+            if callback.function is None or not process.alive:
+                continue
+            if process.held is not None:
+                process.held.append(callback)
+                continue
+            self.now += _STEP_SECONDS
+            self.steps += 1
+            asyncio._set_running_loop(process)
+            try:
+                (callback.context or self.context).run(callback.function, *callback.arguments)
+            except Exception as error:
+                self.fail("crash", f"{error!r} in {process.name}")
+                self.violation.__cause__ = error
+        if self.steps > _MOST_STEPS:
+            self.fail("progress", "something spins")
+
+
+class Process(asyncio.AbstractEventLoop):
+    def __init__(self, scheduler, name, uptime=0.0):
+        self.scheduler = scheduler
+        self.name = name
+        self.alive = True
+        self.held = None  # while frozen, the callbacks that have come due
+        self.tripwire = None
+        self._uptime = uptime  # so that no two monotonic clocks agree
+
+    def kill(self):
+        self.alive = False
+
+    def freeze(self):
+        if self.held is None:
+            self.held = []
+
+    def thaw(self, timers_last):
+        """asyncio reads its sockets before it looks at its timers, and uvloop after."""
+        held, self.held = self.held or [], None
+        if timers_last:
+            held.sort(key=lambda callback: callback.due is not None)
+        self.scheduler.ready.extend(held)
+
+    def deliver(self, delay, function, *arguments):
+        """Input from outside the process."""
+        self._at(self.scheduler.now + delay, _Callback(self, function, arguments))
+
+    def _at(self, when, callback):
+        heappush(self.scheduler.timers, (when, next(self.scheduler.serial), callback))
+        return callback
+
+    def time(self):
+        return self.scheduler.now + self._uptime
+
+    def call_soon(self, callback, *arguments, context=None):
+        handle = _Callback(self, callback, arguments, context)
+        self.scheduler.ready.append(handle)
+        return handle
+
+    call_soon_threadsafe = call_soon
+
+    def call_at(self, when, callback, *arguments, context=None):
+        return self._at(when - self._uptime, _Callback(self, callback, arguments, context, when))
+
+    def call_later(self, delay, callback, *arguments, context=None):
+        return self.call_at(self.time() + delay, callback, *arguments, context=context)
+
+    def create_future(self):
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro, *, name=None, context=None):
+        self.scheduler.tasks.append(task := _Task(coro, self, context))
+        return task
+
+    def get_debug(self):
+        return False
+
+    def call_exception_handler(self, context):
+        """The collector calls this at no fixed time, so `Scheduler.run` asks the tasks instead."""

@@ -1,0 +1,161 @@
+"""A server machine, and the processes that run on it one after another."""
+
+import asyncio
+from contextlib import suppress
+from random import Random
+
+from segment_service.errors import ConfigError, SegmentServiceError, StoreSetupError
+from segment_service.segments.allocator import Allocator
+from segment_service.segments.marks import MarksFile
+from segment_service.segments.masters import Masters
+from segment_service.segments.sequences import Sequences
+from segment_service.segments.watch import Watch
+from segment_service.settings import Settings
+from segment_service.snowflakes import Snowflakes
+from tests.simulation.loop import Process
+from tests.simulation.network import EPOCH, Connection, Path
+
+
+class DiskMarks(MarksFile):
+    """Saved in a dict that outlives the process."""
+
+    def __init__(self, disk):
+        super().__init__(None)
+        self.loaded = {name: dict(marks) for name, marks in disk.items()}
+        self._disk = disk
+
+    async def save(self):
+        self.changed.clear()
+        for marks in self._stores:
+            for name in marks.names:
+                self._disk.setdefault(name, {}).update(marks.unsaved)
+            marks.unsaved = {}
+
+
+class Node:
+    def __init__(self, world, number):
+        self.world = world
+        self.name = f"node{number}"
+        self.disk = {}
+        self.clock_error = 0.0
+        self.paths = {host: Path() for host in world.hosts}
+        self.front = Path()  # from clients
+        self.server = None
+        self.starts = 0
+        snowflake = dict(world.plan.snowflake or {})
+        if snowflake.get("worker") == "fixed":
+            snowflake["worker"] = number
+        self.settings = Settings(
+            data_dir="/", host=self.name, segment=world.settings, snowflake={"default": snowflake}
+        )
+
+    def wall(self):
+        return EPOCH + self.world.scheduler.now + self.clock_error
+
+    def start(self):
+        if not (self.server and self.server.alive):
+            self.starts += 1
+            self.server = Server(self, f"{self.name}.{self.starts}")
+
+
+class Server(Process):
+    """Wired as `Service` is, but on the simulation's stores, clocks and randomness."""
+
+    def __init__(self, node, name):
+        self.world = world = node.world
+        random = Random(world.random.random())
+        super().__init__(world.scheduler, name, uptime=random.uniform(0, 1000))
+        self.node = node
+        hosts = random.sample(world.listed, len(world.listed))
+        self.hosts = {host: Connection(world, self, host, node.paths[host]) for host in hosts}
+        self.masters = Masters(list(self.hosts.values()), DiskMarks(node.disk), world.settings)
+        self.watch = Watch(self.masters, random)
+        self.allocator = Allocator(self.masters, self.watch, random)
+        self.sequences = Sequences(self.masters, self.watch, self.allocator)
+        self.snowflakes = world.plan.snowflake and Snowflakes(
+            node.settings, self.masters.home, wall=node.wall, monotonic=self.time, random=random
+        )
+        self.serving = False
+        self.requests = []
+        self.create_task(self._start())
+
+    @property
+    def running(self):
+        return self.alive and self.serving and self.held is None
+
+    def mark(self, host, tag):
+        """What its mark ought to be. Asking the product would excuse a bug in its marks."""
+        return self.hosts[host].seen.get(tag, 0)
+
+    async def _start(self):
+        try:
+            await self.watch.start()
+            if self.snowflakes:
+                await self.snowflakes.start()
+        except (ConfigError, StoreSetupError) as error:
+            self.world.refused(self.name, error)
+            self.kill()
+            self.world.later(0.5, self.node.start)
+        else:
+            self.serving = True
+
+    def stop(self):
+        self.serving = False
+        self.create_task(self._stop())
+
+    async def _stop(self):
+        if self.snowflakes:
+            await self.snowflakes.close()
+        await self.sequences.close()
+        await self.allocator.close()
+        await self.watch.close()
+        self.kill()
+        self.world.later(self.world.random.choice((0, 0.5)), self.node.start)
+
+    def request(self, kind, name, count):
+        """A task that ends with the IDs, or with the error that a caller would get."""
+        self.requests = [task for task in self.requests if not task.done()]
+        self.requests.append(self.create_task(self._answer(kind, name, count)))
+        return self.requests[-1]
+
+    async def _answer(self, kind, name, count):
+        world, ledger = self.world, self.world.ledger
+        scope = world.order_scope(self.name, kind, name)
+        check_order = scope and ledger.ordered(scope)
+        try:
+            ids = await self._issue(kind, name, count)
+        except SegmentServiceError as error:
+            world.refused(self.name, error)
+            return error
+        if world.tracing:
+            world.show(f"{self.name} issues {kind} {name}: {len(ids)} from {ids[0]} to {ids[-1]}")
+        if not (1 <= len(ids) <= count if kind == "lease" else len(ids) == count):
+            self.scheduler.fail("bounds", f"{self.name} gave {len(ids)} IDs for {count}")
+        ledger.record(name, ids, self.name)
+        if kind == "snowflake":
+            # Stricter than uniqueness, which two holders of one tick might keep by luck.
+            bits = world.plan.snowflake["layout"]["sequence_bits"]
+            ledger.claim("tick and worker", [each >> bits for each in ids], self.name)
+        elif not 1 <= min(ids) <= max(ids) < world.ceilings[name]:
+            self.scheduler.fail("bounds", f"{self.name} left the range of {name}: {ids}")
+        if check_order:
+            check_order(ids)
+        return ids
+
+    async def _issue(self, kind, name, count):
+        if kind == "lease":
+            return await self.allocator.lease(name, count)
+        if kind == "sequence":
+            return await self.sequences.take(name, count)
+        source = self.snowflakes if kind == "snowflake" else self.allocator
+        if count == 1 and (issued := source.one(name)) is not None:
+            return [issued]
+        taken = await source.take(name, count)
+        return taken if kind == "snowflake" else [each for part in taken for each in part]
+
+    def cancel_something(self):
+        loads = [lane.loading for lane in self.allocator.lanes.values()]
+        # A task that is cancelled before its first step runs none of its own code.
+        begun = [t for t in loads if isinstance(t, asyncio.Task) and t.get_coro().cr_suspended]
+        with suppress(IndexError):
+            self.world.random.choice(begun + self.requests).cancel()

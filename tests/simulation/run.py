@@ -1,0 +1,108 @@
+"""One seed from start to verdict: set up, traffic under faults, recovery."""
+
+import asyncio
+import logging
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+from segment_service.snowflakes import named
+from tests.simulation import commands
+from tests.simulation.faults import Faults
+from tests.simulation.loop import ViolationError
+from tests.simulation.recovery import recover
+from tests.simulation.world import World
+
+_SECONDS_BETWEEN_REQUESTS = 0.12
+_SECONDS_BETWEEN_FAULTS = 0.6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    violation: ViolationError | None
+    ids: int
+    seconds: float  # virtual
+    fingerprint: str  # equal for two runs only if they took the same course
+    faults: Counter
+
+
+def run_seed(seed, trace=None):
+    world = World(seed, trace)
+    world.show(world.plan)
+    scheduler = world.scheduler
+    with _logs_to(world), mock.patch.object(named, "_host_name", return_value=None):
+        scheduler.run(world.outside.create_task(_story(world)))
+    fingerprint = f"{world.ledger.digest:08x}-{scheduler.steps}"
+    return Outcome(scheduler.violation, world.ledger.count, scheduler.now, fingerprint, world.tally)
+
+
+async def _story(world):
+    setting_up = commands.Command(world, "set-up", commands.set_up)
+    while setting_up.alive:
+        await asyncio.sleep(0.1)
+    if setting_up.error:
+        raise setting_up.error
+    for node in world.nodes:
+        node.start()
+    traffic = asyncio.create_task(_traffic(world))
+    await asyncio.sleep(1)
+    world.healthy = False
+    faults, random, scheduler = Faults(world), world.random, world.scheduler
+    end = scheduler.now + world.plan.seconds
+    while scheduler.now < end:
+        faults.inject(random.choice(world.plan.faults))
+        pause = random.expovariate(1 / _SECONDS_BETWEEN_FAULTS) * random.choice((0.1, 1, 2))
+        await asyncio.sleep(min(pause, end - scheduler.now))
+    world.later(2, traffic.cancel)
+    await recover(world)
+
+
+async def _traffic(world):
+    plan, random = world.plan, world.random
+    calls = [("snowflake", "default")] if plan.snowflake else []
+    for tag in plan.tags:
+        calls += [("segment", tag)] * 2 + [("sequence", tag)] * plan.sequences
+    if "insert" in plan.faults and plan.tags:
+        calls += [("segment", commands.HAND_TAG)] * 2
+    counts = (1, 1, 1, 3, 9) if plan.snowflake else (1, 1, 2, 7, 30)
+    while True:
+        kind, name = random.choice(calls)
+        servers = [node.server for node in world.nodes if node.server.alive and node.server.serving]
+        if takers := servers + world.clients:
+            process = random.choice(takers)
+            for _ in range(random.choice((1, 1, 1, 3))):
+                delay = random.random() * plan.latency * 2
+                process.deliver(delay, _arrive, process, kind, name, random.choice(counts))
+        await asyncio.sleep(random.expovariate(1 / _SECONDS_BETWEEN_REQUESTS))
+
+
+def _arrive(process, kind, name, count):
+    if getattr(process, "serving", True):
+        process.request(kind, name, count)
+
+
+class _Listener(logging.Handler):
+    """The product survives its own exceptions by logging them. Here each is a failure."""
+
+    def __init__(self, world):
+        super().__init__()
+        self._world = world
+
+    def emit(self, record):
+        text = record.getMessage()
+        self._world.show(f"{asyncio.get_running_loop().name} logs: {text}")
+        if record.exc_info or "unreadable data" in text:
+            self._world.scheduler.fail("crash", f"{text}: {record.exc_info}")
+
+
+@contextmanager
+def _logs_to(world):
+    logger = logging.getLogger("segment_service")
+    level = logger.level
+    logger.setLevel(logging.INFO if world.tracing else logging.WARNING)
+    try:
+        with mock.patch.multiple(logger, handlers=[_Listener(world)], propagate=False):
+            yield
+    finally:
+        logger.setLevel(level)

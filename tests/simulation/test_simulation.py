@@ -1,0 +1,74 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from itertools import count, islice
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.bugs import BUGS
+from tests.simulation.faults import Faults
+from tests.simulation.plan import plan_for
+from tests.simulation.run import run_seed
+
+SEEDS = 300
+MOST_SEEDS_PER_BUG = 400
+
+
+def simulate(*arguments, hash_seed="0"):
+    return subprocess.run(
+        [sys.executable, "-m", "tests.simulation", *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_no_seed_breaks_a_promise_and_every_fault_occurs():
+    outcomes = {seed: run_seed(seed) for seed in range(SEEDS)}
+    failed = {seed: str(each.violation) for seed, each in outcomes.items() if each.violation}
+    assert not failed, "replay one with `python -m tests.simulation --seed N`"
+    assert all(each.ids for each in outcomes.values())
+    kinds = {name for name in vars(Faults) if not name.startswith("_")} - {"inject"}
+    rewinds = {"rewind", "rewind beyond the gap", "rewind with no new identity"}
+    assert set(sum((each.faults for each in outcomes.values()), Counter())) == kinds | rewinds
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_planted_bug_is_caught(name):
+    bug = BUGS[name]
+    seeds = islice((n for n in count() if bug.may_show_in(plan_for(n))), MOST_SEEDS_PER_BUG)
+    with bug.planted():
+        caught = next(((n, found) for n in seeds if (found := run_seed(n).violation)), None)
+    assert caught, "no seed noticed"
+    seed, violation = caught
+    assert violation.kind in bug.caught_as, violation
+    assert run_seed(seed).violation is None
+
+
+def test_seeds_replay_alike_in_any_process_and_under_any_hash_seed():
+    seeds = range(12)
+    here = [f"seed {seed}: {run_seed(seed).fingerprint}" for seed in reversed(seeds)][::-1]
+    assert len({line.split()[-1] for line in here}) == len(seeds)
+    for hash_seed in ("1", "2"):
+        run = simulate("--seeds", str(len(seeds)), "--fingerprints", hash_seed=hash_seed)
+        assert run.returncode == 0, run.stdout + run.stderr
+        assert run.stdout.splitlines()[: len(seeds)] == here
+
+
+def test_tracing_a_seed_does_not_change_its_course():
+    for seed in range(6):
+        events = []
+        assert run_seed(seed, events.append).fingerprint == run_seed(seed).fingerprint
+        assert any("fault:" in event for event in events)
+
+
+def test_the_command_replays_a_failure_and_exits_with_1():
+    with BUGS["off-by-one-bound"].planted():
+        seed, violation = next((n, v) for n in range(50) if (v := run_seed(n).violation))
+    run = simulate("--seed", str(seed), "--bug", "off-by-one-bound")
+    assert run.returncode == 1
+    assert f"seed {seed} fails: {violation}" in run.stdout
+    assert "issues segment" in run.stdout
