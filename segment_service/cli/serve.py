@@ -1,13 +1,12 @@
 """`serve`."""
 
-import ipaddress
-
 import click
 
 from segment_service.cli.common import open_masters, with_settings
 from segment_service.errors import ConfigError
 from segment_service.segments.membership import migrate
 from segment_service.settings import Settings
+from segment_service.web.listening import Listener, is_loopback, tls_context
 
 
 @click.command()
@@ -18,24 +17,23 @@ from segment_service.settings import Settings
 @with_settings
 async def serve(settings: Settings, migrate_first: bool) -> None:
     """Serve IDs over HTTP."""
-    from segment_service.web import server  # aiohttp is slow to import
+    from segment_service.web import server, supervisor  # aiohttp is slow to import
 
     if not settings.stores and not is_loopback(settings.host):
         raise ConfigError(
             f"serving on {settings.host} needs a named store: servers that each fell back to "
             "their own file would issue the same IDs.\nPass --store URL, or set SEGMENT_STORES"
         )
-    if migrate_first:
-        async with open_masters(settings, connect=False) as masters:
-            await migrate(masters)
-    await server.serve(settings)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    tls_context(settings)  # a bad file stops the start before it changes anything
+    with Listener(settings) as listener:
+        if migrate_first:
+            async with open_masters(settings, connect=False) as masters:
+                await migrate(masters)
+        stop = server.prepare_process()
+        if settings.workers == 1:
+            await server.serve(settings, listener, stop)
+        else:
+            await supervisor.Supervisor(settings, f"{__package__}.worker").serve(listener, stop)
 
 
 commands = [serve]

@@ -12,9 +12,10 @@ from segment_service.service import Service
 SERVICE = web.AppKey("service", Service)
 
 NO_STORE = {"Cache-Control": "no-store"}
-_TEXT = {"Content-Type": "text/plain; charset=utf-8", **NO_STORE}
-_JSON = {"Content-Type": "application/json", **NO_STORE}
+TEXT = {"Content-Type": "text/plain; charset=utf-8", **NO_STORE}
+JSON = {"Content-Type": "application/json", **NO_STORE}
 _IDS_PER_TURN = 4000  # written before other callers get the loop again
+_ENDINGS = [f"{number:03}" for number in range(1000)]
 
 
 def count_of(request: web.BaseRequest, most: int = MAX_BATCH) -> int:
@@ -39,16 +40,16 @@ def wants_json(accept: str) -> bool:
 def id_reply(request: web.BaseRequest, issued: int | str) -> web.Response:
     accept = request.headers.get("Accept")
     if accept and wants_json(accept):
-        return web.Response(body=f'{{"ids": ["{issued}"]}}'.encode(), headers=_JSON)
-    return web.Response(body=str(issued).encode(), headers=_TEXT)
+        return web.Response(body=f'{{"ids": ["{issued}"]}}'.encode(), headers=JSON)
+    return web.Response(body=str(issued).encode(), headers=TEXT)
 
 
 async def ids_reply(request: web.BaseRequest, *parts: Sequence[int | str]) -> web.Response:
     """IDs hold nothing that JSON would escape."""
     if wants_json(request.headers.get("Accept", "")):
         body = b'{"ids": ["%s"]}' % await joined('", "', parts)
-        return web.Response(body=body, headers=_JSON)
-    return web.Response(body=await joined("\n", parts), headers=_TEXT)
+        return web.Response(body=body, headers=JSON)
+    return web.Response(body=await joined("\n", parts), headers=TEXT)
 
 
 async def joined(separator: str, parts: Iterable[Sequence[int | str]]) -> bytes:
@@ -57,5 +58,18 @@ async def joined(separator: str, parts: Iterable[Sequence[int | str]]) -> bytes:
         for start in range(0, len(part), _IDS_PER_TURN):
             if start:
                 await asyncio.sleep(0)
-            pieces.append(separator.join(map(str, part[start : start + _IDS_PER_TURN])).encode())
+            pieces.append(_as_text(separator, part[start : start + _IDS_PER_TURN]).encode())
     return separator.encode().join(pieces)
+
+
+def _as_text(separator: str, ids: Sequence[int | str]) -> str:
+    if not isinstance(ids, range) or len(ids) < 20 or ids[0] < 1000 or not 0 < ids.step < 50:
+        return separator.join(map(str, ids))
+    # IDs in one thousand share all but their last digits, so one join writes them all.
+    runs = []
+    while ids:
+        thousands, first = divmod(ids[0], 1000)
+        endings = _ENDINGS[first :: ids.step][: len(ids)]
+        runs.append(f"{thousands}{f'{separator}{thousands}'.join(endings)}")
+        ids = ids[len(endings) :]
+    return separator.join(runs)

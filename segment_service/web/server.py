@@ -1,38 +1,65 @@
-"""Running the application until a signal says stop."""
+"""Running the application in this process until a signal says stop."""
 
 import asyncio
-import os
+import gc
+import resource
 import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiohttp import web
 
-from segment_service.errors import UnavailableError
 from segment_service.service import Service
 from segment_service.settings import Settings
 from segment_service.web.app import make_app
+from segment_service.web.connection import Connections
+from segment_service.web.fast_lane import FastLane
+from segment_service.web.listening import Listener, tls_context
+
+_MOST_FILES = 1 << 20
 
 
-async def serve(settings: Settings) -> None:
+async def serve(settings: Settings, listener: Listener, stop: asyncio.Event) -> None:
+    async with serving(settings) as connections:
+        listener.start(connections.adopt)
+        await stop.wait()
+        listener.stop()
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings, prepare: Callable[[web.Application], None] = lambda app: None
+) -> AsyncIterator[Connections]:
+    """A started service that answers the connections it is given, and finishes them on exit."""
+    tls = tls_context(settings)
+    async with AsyncExitStack() as stack:
+        service = Service(settings)
+        await service.start()
+        stack.push_async_callback(service.close)
+        prepare(app := make_app(service))
+        runner = web.AppRunner(app, shutdown_timeout=0.5)
+        stack.push_async_callback(runner.cleanup)
+        await runner.setup()
+        assert runner.server
+        lane = FastLane(service) if settings.http.fast_lane else None
+        connections = Connections(runner.server, lane, settings.http, tls)
+        stack.push_async_callback(connections.close, drain_seconds(settings))
+        yield connections
+
+
+def drain_seconds(settings: Settings) -> float:
+    """How long a stop waits for requests in flight."""
+    return settings.segment.wait + 3
+
+
+def prepare_process() -> asyncio.Event:
+    """Returns the event that SIGTERM and SIGINT set."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    service = Service(settings)
-    await service.start()
-    runner = web.AppRunner(
-        make_app(service), access_log=None, shutdown_timeout=settings.segment.wait + 3
-    )
-    try:
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, settings.host, settings.port, backlog=4096).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise UnavailableError(
-                f"cannot listen on {settings.host}:{settings.port}: {cause}.\n"
-                "Choose another --port or --host"
-            ) from None
-        print(f"listening on http://{settings.host}:{runner.addresses[0][1]}", flush=True)
-        await stop.wait()
-    finally:
-        await runner.cleanup()
-        await service.close()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+    gc.freeze()  # or each full collection walks every imported module, while callers wait
+    return stop

@@ -1,0 +1,65 @@
+"""aiohttp's side of a connection: it is given one whole request at a time."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from aiohttp import web
+
+from segment_service.web.framing import MALFORMED, MAX_BODY, MAX_HEAD
+from segment_service.web.problems import problem
+from segment_service.web.wire import SERVER
+
+log = logging.getLogger(__name__)
+
+_NEVER = 1e9  # the connection keeps the time limits
+
+
+class Handler(web.RequestHandler):
+    """`answered` is told of each reply, and whether the connection stays open after it."""
+
+    __slots__ = ("_answered", "_is_last")
+
+    def __init__(
+        self, server: web.Server, answered: Callable[[bool], None], is_last: Callable[[], bool]
+    ) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            keepalive_timeout=_NEVER,
+            max_field_size=MAX_HEAD,
+            read_bufsize=MAX_BODY,
+            auto_decompress=False,
+        )
+        self._answered = answered
+        self._is_last = is_last
+
+    async def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> tuple[web.StreamResponse, bool]:
+        resp.headers["Server"] = SERVER
+        if self._is_last():
+            resp.force_close()
+        reply, reset = await super().finish_response(request, resp, start_time)
+        keep_alive = bool(reply.keep_alive) and not reset
+        self._answered(keep_alive)
+        if not keep_alive:
+            self.transport = None  # the connection closes it, once the client has the reply
+        return reply, reset
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """aiohttp's own would log a traceback that quotes the request, tokens and all."""
+        log.debug("a request ended with %s", type(exc).__name__)
+        if status == 400:
+            reply = problem(400, "bad_request", MALFORMED)
+        else:
+            reply = problem(500, "internal", "an internal error")
+        reply.force_close()
+        return reply
