@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,6 +27,7 @@ _REFRESH_INTERVAL = 0.1
 _WARNING_INTERVAL = 86_400.0
 _POLL = 0.02
 _RACES = 10
+_LATE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +200,14 @@ class Generator:
                 self._report(UnavailableError(f"its lease failed with {type(error).__name__}"))
             races = 0
             quick = isinstance(self._problem, ContestedError)
-            await asyncio.sleep(min(interval, 0.2) if quick else interval)
+            await self._rest(min(interval, 0.2) if quick else interval)
+
+    async def _rest(self, seconds: float) -> None:
+        due = self._clock.monotonic() + seconds + _LATE
+        self.stamper.expect_check(due)
+        await asyncio.sleep(seconds)
+        if self._clock.monotonic() <= due:
+            self.stamper.expect_check(math.inf)  # a slow registry must not hold up the IDs
 
     def _report(self, problem: SegmentServiceError | None) -> None:
         self._problem = problem

@@ -1,6 +1,8 @@
 """Where worker leases are kept, and the pin that gives each ID space only one such place."""
 
 from abc import abstractmethod
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from segment_service.errors import ConfigError, UnavailableError
@@ -9,6 +11,14 @@ from segment_service.snowflakes.lease import ERA_KEY, Era, fence_end, leases_in,
 from segment_service.stores.base import Home, Record, Records
 
 STORE = "store"
+
+
+async def begin_era(home: Home) -> None:
+    """Record a new store's identity, so that a backup from before its first lease shows too."""
+    with suppress(UnavailableError):  # then the first lease records it
+        records = await home.records(ERA_KEY)
+        if ERA_KEY not in records.items:
+            await home.put(ERA_KEY, asdict(Era("first", records.identity, 0)), None)
 
 
 class Registry(Home):
@@ -105,7 +115,7 @@ class Registries:
 
 
 def _same_registry(one: str, other: str) -> bool:
-    """An ensemble stays the same while its members are replaced one by one."""
+    """An ensemble stays the same when some of its members are replaced."""
     if STORE in (one, other):
         return one == other
     (hosts, path), (other_hosts, other_path) = split_registry(one), split_registry(other)

@@ -20,6 +20,7 @@ from segment_service.snowflakes.clock import Clock
 
 _EMPTY: Iterator[int] = iter(())
 _SHUT = (_EMPTY, 0.0, 0.0)
+_WAKING_SECONDS = 1.0
 
 
 class Pause(NamedTuple):
@@ -33,6 +34,7 @@ class Pause(NamedTuple):
 _NO_LEASE = Pause(None, UnavailableError, "it holds no worker lease; check the registry")
 _LEASE_OVER = Pause(None, UnavailableError, "its worker lease has run out; check the registry")
 _JUMPED = Pause(None, ClockError, "the clock has jumped ahead; synchronise it")
+_WAKING = Pause(0.002, UnavailableError, "the process was stalled and is checking its lease")
 _FULL = "the layout's rate is used up; add nodes or sequence bits, or set cached and max_borrow"
 
 
@@ -64,6 +66,8 @@ class Stamper:
         self._open = _EMPTY
         self._sequence = 0
         self._issued = 0
+        self._check_due = math.inf
+        self._woke: float | None = None
 
     def one(self) -> int | None:
         """The next ID, or None if that would mean waiting or failing."""
@@ -90,6 +94,15 @@ class Stamper:
     def compare_clock(self, registry_ms: int, asked: float) -> int:
         with self._lock:
             return self._clock.compare(registry_ms, asked)
+
+    def expect_check(self, due: float) -> None:
+        """The lease will be checked by this monotonic time, unless the process is frozen.
+
+        A frozen process may miss a rewind that gives its id away. So one that wakes late issues
+        nothing until its check is over, or has had a moment and found the registry silent.
+        """
+        with self._lock:
+            self._check_due, self._woke = due, None
 
     def grant(self, node: int, floor_ms: int, until_ms: int, registry_ms: int) -> None:
         """Stamp `node`, which is datacenter and worker together, from `floor_ms` on."""
@@ -131,6 +144,10 @@ class Stamper:
         self.ids, self.window = _EMPTY, _SHUT
         if self._node is None:
             return _NO_LEASE
+        if (moment := self._clock.monotonic()) > self._check_due:
+            self._woke = self._woke or moment
+            if moment < self._woke + _WAKING_SECONDS:
+                return _WAKING
         now_ms = self._clock.read()
         if now_ms is None:
             return _JUMPED

@@ -7,8 +7,10 @@ import pytest
 
 from segment_service.core.layout import Layout
 from tests.support.load import Load
+from tests.support.postgres import pg_dump, psql
 from tests.support.programs import find_program
 from tests.support.proxy import FaultProxy
+from tests.support.sql import sql
 from tests.support.waiting import eventually
 
 ONE_ID = "[snowflake.default]\nworker_range = [5, 5]\nlease = 2"
@@ -97,6 +99,36 @@ def test_a_thawed_server_that_is_stopped_leaves_the_new_lease(postgres_url, serv
     (row,) = cli("workers", "--json", stores=[postgres_url]).json()
     assert f"pid {second.pid}" in row["holder"]
     assert "rewound" not in first.log + second.log
+
+
+def test_a_backup_from_before_the_first_lease_hides_no_frozen_holder(postgres_url, serve, cli):
+    config = ONE_ID.replace("lease = 2", "lease = 600")
+    cli("migrate", stores=[postgres_url])
+    backup = pg_dump(postgres_url, "--clean", "--if-exists")
+    first = serve(postgres_url, config=config)
+    assert worker_of(first) == 5
+    first.freeze()
+    psql(postgres_url, backup)
+    second = serve(postgres_url, config=config)
+    eventually(lambda: "rewound" in second.get("/snowflake").text)
+    first.thaw()
+    assert (worker_of(first), second.get("/snowflake").status) == (5, 503)
+
+
+def test_a_frozen_holder_checks_its_id_before_it_issues_again(postgres_url, serve):
+    config = ONE_ID.replace("lease = 2", "lease = 600")
+    first = serve(postgres_url, config=config, args=["--migrate"])
+    with Load([first.url], "/snowflake?count=5000") as old:
+        old.wait_for_more(10_000)
+        first.freeze()
+        sql(postgres_url, "DELETE FROM segment_record WHERE name LIKE 'lease/%'")
+        second = serve(postgres_url, config=config)
+        with Load([second.url], "/snowflake?count=5000") as new:
+            new.wait_for_more(10_000)
+            first.thaw()
+            eventually(lambda: old.errors)
+    assert set(old.ids()).isdisjoint(new.ids())
+    assert "another process has taken it" in first.log
 
 
 def test_snowflakes_go_on_through_an_outage(postgres_url, serve, running):

@@ -181,6 +181,15 @@ def test_a_cached_generator_borrows_only_within_its_lease():
     assert rig.time_of(rig.drain()[0][-1]) == 599_000
 
 
+def test_a_process_that_wakes_late_gives_its_lease_check_a_moment():
+    rig = Rig()
+    rig.stamper.expect_check(1.0)
+    rig.elapsed = 3000
+    assert rig.one() is None
+    rig.elapsed += 1001
+    assert rig.one() is not None
+
+
 def test_a_revoked_stamper_has_nothing_to_draw_from():
     rig = Rig(borrow_ms=10)
     rig.one()
