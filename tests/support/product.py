@@ -23,7 +23,9 @@ LAUNCHER = (sys.executable, "-m", "segment_service")
 
 def clean_environment(extra=None) -> dict[str, str]:
     """Ours, without the settings of whoever runs the tests."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("SEGMENT_", "PG"))}
+    # Without cached bytecode, each of the many starts would compile every module again.
+    dropped = ("SEGMENT_", "PG", "PYTHONDONTWRITEBYTECODE")
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
     return kept | {key: str(value) for key, value in (extra or {}).items()}
 
 
