@@ -1,15 +1,18 @@
 """One process's state as plain data, read on demand so that issuing pays nothing for it."""
 
 import asyncio
-import os
 import time
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
+from prometheus_client import ProcessCollector
+
+from segment_service.segments import stripes
 from segment_service.segments.allocator import Lane
 from segment_service.segments.master import chunks
+from segment_service.segments.tags import headroom
 from segment_service.service import Service
 
 T = TypeVar("T")
@@ -17,6 +20,12 @@ T = TypeVar("T")
 LOAD_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
 _TAGS_PER_TURN = 500  # a millisecond or two of work
 _RATE_SECONDS = 10.0
+_PROCESS: dict[str, Callable[[list[float]], float]] = {  # and how the workers' values combine
+    "process_cpu_seconds_total": sum,
+    "process_resident_memory_bytes": sum,
+    "process_open_fds": sum,
+    "process_start_time_seconds": max,
+}
 
 
 class Figures(NamedTuple):
@@ -32,12 +41,11 @@ class Figures(NamedTuple):
     waits: int = 0
     failed_loads: int = 0
     problem: str | None = None
+    buffered: bool = False  # only /sequence has used it otherwise
 
 
 class Snapshot(TypedDict):
-    pid: int
-    started: float  # Unix time
-    cpu_seconds: float
+    process: dict[str, float]  # only with all the tags, and only on Linux
     ready: bool
     tokens_age: float | None
     tags: dict[str, Sequence[Any]]  # only those in use
@@ -55,10 +63,17 @@ async def in_turns(items: Sequence[T], size: int = _TAGS_PER_TURN) -> AsyncItera
         yield some
 
 
+def room(rows: stripes.Placed) -> tuple[int, float]:
+    """The IDs that a tag's stores can still give, and the share of its ceiling that is used."""
+    counted = stripes.current(rows).values()
+    used = max((row.max_id / max(row.ceiling, row.max_id, 1) for row in counted), default=0.0)
+    return sum(map(headroom, counted)), used
+
+
 class Observer:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._started = time.time()
+        self._process = ProcessCollector(registry=None)
         self._loads = [0] * (len(LOAD_BOUNDS) + 1)
         self._load_seconds = 0.0
         self._all_seen_at = time.monotonic()  # a tag with no sample had issued nothing by then
@@ -81,9 +96,12 @@ class Observer:
             self._all_seen_at = began
         read_at = service.tokens.read_at
         return Snapshot(
-            pid=os.getpid(),
-            started=self._started,
-            cpu_seconds=time.process_time(),
+            process={
+                sample.name: sample.value
+                for family in (self._process.collect() if tags is None else ())
+                for sample in family.samples
+                if sample.name in _PROCESS
+            },
             ready=service.ready,
             tokens_age=None if read_at is None else asyncio.get_running_loop().time() - read_at,
             tags=figures,
@@ -110,10 +128,12 @@ class Observer:
         buffer = lane.buffer
         issued, held, left = buffer.issued, buffer.held, buffer.left
         rate = self._rate(lane.tag, issued, now)
+        seconds = 0.0 if not held else held / rate if rate else None
         return Figures(
             *(issued, sequenced, len(buffer.current), left, held - left),
-            *(rate, held / rate if rate else None, lane.waits, lane.failed_loads),
+            *(rate, seconds, lane.waits, lane.failed_loads),
             problem=str(lane.error) if lane.error else None,
+            buffered=True,
         )
 
     def _rate(self, tag: str, issued: int, now: float) -> float:
@@ -138,9 +158,11 @@ async def merge(snapshots: Sequence[Snapshot]) -> Snapshot:
                 tags[tag] = _added(Figures(*tags[tag]), Figures(*more)) if tag in tags else more
     ages = [each["tokens_age"] for each in snapshots]
     return Snapshot(
-        pid=snapshots[0]["pid"],
-        started=max(each["started"] for each in snapshots),
-        cpu_seconds=sum(each["cpu_seconds"] for each in snapshots),
+        process={
+            name: combine([each["process"].get(name, 0.0) for each in snapshots])
+            for name, combine in _PROCESS.items()
+            if name in snapshots[0]["process"]
+        },
         ready=all(each["ready"] for each in snapshots),
         tokens_age=None if None in ages else max(age or 0.0 for age in ages),
         tags=tags,
@@ -173,4 +195,5 @@ def _added(one: Figures, other: Figures) -> Figures:
         waits=one.waits + other.waits,
         failed_loads=one.failed_loads + other.failed_loads,
         problem=one.problem or other.problem,
+        buffered=one.buffered or other.buffered,
     )
