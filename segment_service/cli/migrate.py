@@ -1,24 +1,110 @@
-"""`migrate`."""
+"""`migrate`, and with it the adoption of Leaf's and TinyID's tables."""
+
+from typing import TYPE_CHECKING
 
 import click
 
-from segment_service.cli.common import open_masters, with_settings
+from segment_service.cli.common import open_masters, show, warn, with_settings
+from segment_service.errors import ConfigError
 from segment_service.segments import membership
+from segment_service.segments.masters import Masters
 from segment_service.settings import Settings
+
+if TYPE_CHECKING:
+    from segment_service.adoption.plan import Plan
 
 
 @click.command()
+@click.option(
+    "--adopt",
+    "peer",
+    type=click.Choice(["leaf", "tinyid"]),
+    help="Take over that system's tables. Its nodes can keep running.",
+)
+@click.option("--dry-run", is_flag=True, help="With --adopt: check and report, but change nothing.")
+@click.option("--finish", is_flag=True, help="With --adopt: its nodes have stopped for good.")
 @with_settings
-async def migrate(settings: Settings) -> None:
+async def migrate(settings: Settings, peer: str | None, dry_run: bool, finish: bool) -> None:
     """Bring each store's schema up to date, and make the stores one set of masters."""
+    if not peer and (dry_run or finish):
+        raise click.UsageError(f"{'--finish' if finish else '--dry-run'} needs --adopt")
+    if peer and not settings.stores:
+        raise ConfigError(f"no store is named. Give {peer}'s database with --store")
     async with open_masters(settings, connect=False) as masters:
-        for master, upgraded in (await membership.migrate(masters)).items():
-            notes = ["migrated" if upgraded else "up to date"]
-            if master not in masters.roster.members:
-                notes.append("retired")
-            elif master is masters.roster.home and len(masters.listed) > 1:
-                notes.append("the home")
-            click.echo(f"{master.address}: {', '.join(notes)}")
+        if not peer:
+            await _upgrade(masters)
+        elif finish:
+            await _finish(masters, peer, dry_run)
+        else:
+            await _adopt(masters, settings, peer, dry_run)
+    if dry_run:
+        click.echo("dry run: nothing was changed")
+
+
+async def _upgrade(masters: Masters) -> None:
+    from segment_service.adoption import tinyid  # here, since it loads SQLAlchemy
+
+    for master, upgraded in (await membership.migrate(masters)).items():
+        notes = ["migrated" if upgraded else "up to date"]
+        if master not in masters.roster.members:
+            notes.append("retired")
+        elif master is masters.roster.home and len(masters.listed) > 1:
+            notes.append("the home")
+        click.echo(f"{master.address}: {', '.join(notes)}")
+        for finding in await tinyid.examine(master):
+            if finding.cure:
+                warn(f"{master.address}: {finding.text}. {finding.cure}")
+
+
+async def _adopt(masters: Masters, settings: Settings, peer: str, dry_run: bool) -> None:
+    from segment_service.adoption import leaf, tinyid
+
+    plan, adopt = (leaf.plan, leaf.adopt) if peer == leaf.PEER else (tinyid.plan, tinyid.adopt)
+    found = await plan(masters)
+    if dry_run:
+        _list(found)
+    found.need_sound()
+    if not dry_run:
+        await adopt(masters, found)
+    verb = "would adopt" if dry_run else "adopted"
+    for master, rows in found.rows.items():
+        click.echo(f"{master.address}: {verb} {_counted(len(rows), 'tag')}")
+    if peer == tinyid.PEER:
+        click.echo(f"{verb} {_counted(len(found.tokens), 'token')}")
+        if settings.auth == "open":
+            found.note('auth = "open" ignores tokens, so anyone can get IDs. Set auth = "token"')
+    if peer not in settings.compat:
+        found.note(f'its clients need compat = ["{peer}"] in the servers\' settings')
+    for note in found.notes:
+        click.echo(f"note: {note}")
+
+
+async def _finish(masters: Masters, peer: str, dry_run: bool) -> None:
+    from segment_service.adoption.sharing import to_finish, update_sharing
+
+    shared = await to_finish(masters, peer)
+    for master in shared:
+        if not dry_run:
+            await update_sharing(master.store, peer=None)
+        click.echo(f"{master.address}: {'would be' if dry_run else 'is'} no longer shared")
+    if not shared:
+        click.echo("the move was finished before")
+
+
+def _list(found: "Plan") -> None:
+    columns = ("max_id", "step", "delta", "remainder")
+    listed = [
+        {"tag": row.biz_tag, "store": master.address} | {key: getattr(row, key) for key in columns}
+        for master, rows in found.rows.items()
+        for row in rows
+    ]
+    show(sorted(listed, key=lambda line: line["tag"]), as_json=False)
+    for problem in found.problems:
+        click.echo(f"unusable: {problem}")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 commands = [migrate]

@@ -27,9 +27,8 @@ async def parameters(request: web.Request) -> Mapping[str, str]:
         form = await request.post()
     except (ValueError, LookupError, AssertionError):  # aiohttp asserts on a bad multipart body
         raise web.HTTPBadRequest(text="the form in the body cannot be read") from None
-    merged = request.query.copy()
-    merged.extend([(name, value) for name, value in form.items() if isinstance(value, str)])
-    return merged
+    given = [*request.query.items(), *form.items()]
+    return {name: value for name, value in reversed(given) if isinstance(value, str)}
 
 
 def json_reply(body: object, status: int = 200) -> web.Response:

@@ -1,0 +1,157 @@
+"""The triggers that make TinyID reserve from our counter, one segment ahead.
+
+A TinyID node reads `max_id` and `step`, swaps in their sum, and owns `(max_id, max_id + step]`; it
+does not read the row again. So the triggers keep one thing true: that range is already reserved
+in `leaf_alloc`. Whenever the row changes, they reserve another step in the same transaction, and
+leave the row's `max_id` just before it. Locks are only ever taken in that one order.
+"""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+UPDATE, INSERT = "segment_service_update", "segment_service_insert"
+
+_LOCK = "CONCAT('segment-service ', CRC32(DATABASE()))"
+_LOCK_SECONDS = 5  # TinyID's own statements queue behind ours while it waits for the table
+_CHANGES = " OR ".join(
+    f"NEW.{column} <> OLD.{column}"
+    for column in ("biz_type", "max_id", "step", "delta", "remainder", "version")
+)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    tag: str  # NEW.biz_type, fit to be compared with leaf_alloc.biz_tag
+    assign: str
+    matched: str
+    refuse: str
+    now_ms: str
+
+    def refuse_if(self, condition: str, message: str) -> str:
+        return f"IF {condition} THEN {self.refuse} 'segment-service: {message}'; END IF;"
+
+    def set(self, column: str, value: str) -> str:
+        return self.assign.format(f"NEW.{column}", value)
+
+    def reserve(self, may_issue: str) -> str:
+        unusable = (
+            "NEW.step IS NULL OR NEW.step < 1 OR NEW.max_id < 0 "
+            "OR NEW.remainder < 0 OR NEW.remainder >= NEW.delta"
+        )
+        row = f"leaf_alloc WHERE biz_tag = {self.tag}"
+        start = "GREATEST(max_id, NEW.max_id + 1)"
+        stripe = "delta = NEW.delta AND remainder = NEW.remainder"
+        restriped = f"EXISTS (SELECT 1 FROM {row} AND NOT ({stripe}))"
+        stopped = f"EXISTS (SELECT 1 FROM {row})"
+        return f"""
+            {self.refuse_if(unusable, "needs step >= 1, max_id >= 0 and remainder below delta")}
+            UPDATE leaf_alloc
+                SET max_id = {start} + NEW.step, widest = GREATEST(widest, NEW.step),
+                    update_time = now()
+                WHERE biz_tag = {self.tag} AND {stripe} AND {may_issue}
+                AND state IN ('live', 'unchecked') AND fence_ms <= {self.now_ms}
+                AND {start} <= ceiling - NEW.step;
+            IF {self.matched} THEN
+                {self.set("max_id", f"(SELECT max_id FROM {row}) - NEW.step - 1")}
+            ELSE
+                {self.refuse_if(restriped, "delta and remainder must be as tag show gives them")}
+                {self.refuse_if(stopped, "the tag is disabled, paused, retired or at its ceiling")}
+                INSERT INTO leaf_alloc (biz_tag, max_id, step, delta, remainder, widest) VALUES (
+                    NEW.biz_type, NEW.max_id + NEW.step + 1, NEW.step, NEW.delta, NEW.remainder,
+                    NEW.step
+                );
+            END IF;"""
+
+    def bodies(self) -> dict[str, str]:
+        """The update trigger comes first: without it, an inserted row would run free."""
+        too_far = "NEW.max_id - OLD.max_id > OLD.step"
+        return {
+            UPDATE: f"""
+                IF {_CHANGES} OR NEW.step IS NULL THEN
+                {self.refuse_if("NEW.biz_type <> OLD.biz_type", "a tag cannot be renamed")}
+                {self.refuse_if(too_far, "max_id moves one step at a time; use tag advance")}
+                {self.reserve("(NOT disabled OR NEW.max_id = OLD.max_id)")}
+                {self.set("version", "OLD.version + 1")}
+                END IF;""",
+            INSERT: self.reserve("TRUE"),
+        }
+
+
+def missing(connection: sa.Connection) -> set[str]:
+    if connection.dialect.name == "postgresql":
+        query = (
+            "SELECT tgname FROM pg_trigger "
+            "WHERE tgrelid = to_regclass('tiny_id_info') AND tgenabled IN ('O', 'A')"
+        )
+    else:
+        query = (
+            "SELECT trigger_name FROM information_schema.triggers "
+            "WHERE trigger_schema = DATABASE() AND event_object_table = 'tiny_id_info'"
+        )
+    return {UPDATE, INSERT} - set(connection.scalars(sa.text(query)))
+
+
+def are_visible(connection: sa.Connection) -> bool:
+    """MySQL shows triggers only to a user who may change them."""
+    query = "SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
+    return connection.dialect.name == "postgresql" or bool(connection.scalar(sa.text(query)))
+
+
+def install(connection: sa.Connection) -> bool:
+    """In a transaction. A trigger that exists is left alone, so that none is ever absent."""
+    if connection.dialect.name == "postgresql":
+        _install_in_postgresql(connection)
+    else:
+        _install_in_mysql(connection)
+    return True
+
+
+def _install_in_mysql(connection: sa.Connection) -> None:
+    execute = connection.exec_driver_sql
+    charset, collation = execute(
+        "SELECT character_set_name, collation_name FROM information_schema.columns "
+        "WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc' AND column_name = 'biz_tag'"
+    ).one()
+    dialect = _Dialect(
+        tag=f"CONVERT(NEW.biz_type USING {charset}) COLLATE {collation}",
+        assign="SET {} = {};",
+        matched="ROW_COUNT() = 1",
+        refuse="SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =",
+        now_ms="UNIX_TIMESTAMP() * 1000",
+    )
+    execute(f"SELECT GET_LOCK({_LOCK}, 600)")
+    execute(f"SET SESSION lock_wait_timeout = {_LOCK_SECONDS}")
+    absent = missing(connection)
+    for name, body in dialect.bodies().items():
+        if name in absent:
+            execute(f"CREATE TRIGGER {_firing(name)} BEGIN {body} END")
+    execute("SET SESSION lock_wait_timeout = DEFAULT")
+    execute(f"SELECT RELEASE_LOCK({_LOCK})")
+
+
+def _install_in_postgresql(connection: sa.Connection) -> None:
+    execute = connection.exec_driver_sql
+    dialect = _Dialect(
+        tag="NEW.biz_type",
+        assign="{} := {};",
+        matched="FOUND",
+        refuse="RAISE EXCEPTION",
+        now_ms="extract(epoch FROM clock_timestamp()) * 1000",
+    )
+    execute(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
+    execute("LOCK TABLE tiny_id_info IN ACCESS EXCLUSIVE MODE")
+    schema = execute("SELECT quote_ident(current_schema())").scalar()
+    for name, body in dialect.bodies().items():
+        # SECURITY DEFINER: TinyID's role has no rights on leaf_alloc.
+        execute(
+            f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql "
+            f"SECURITY DEFINER SET search_path = {schema}, pg_temp "
+            f"AS $$ BEGIN {body} RETURN NEW; END $$"
+        )
+        execute(f"DROP TRIGGER IF EXISTS {name} ON tiny_id_info")
+        execute(f"CREATE TRIGGER {_firing(name)} EXECUTE FUNCTION {name}()")
+
+
+def _firing(name: str) -> str:
+    return f"{name} BEFORE {'UPDATE' if name == UPDATE else 'INSERT'} ON tiny_id_info FOR EACH ROW"
