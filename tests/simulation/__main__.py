@@ -22,6 +22,7 @@ from tests.simulation.run import run_seed
 def main(seeds, first, seed, bug, fingerprints):
     """Run the simulation. The exit status is 1 if any seed fails."""
     gc.freeze()
+    gc.set_threshold(100_000)  # a run's objects all live until it ends
     chosen = range(first, first + seeds) if seed is None else [seed]
     failed = ids = seconds = 0
     faults = Counter()

@@ -22,6 +22,7 @@ class Command(Process):
         world.show(f"{self.name} begins: {arguments} {options}")
         self.world = world
         self.error = None
+        self.afterwards = lambda: None
         self.path = Path()
         self.hosts = world.random.sample(world.listed, len(world.listed))
         self.create_task(self._run(work, arguments, options))
@@ -37,6 +38,7 @@ class Command(Process):
             self.error = error
         self.world.show(f"{self.name} ends: {self.error or 'done'}")
         self.kill()
+        self.afterwards()
 
 
 async def migrate(command):
@@ -62,11 +64,18 @@ async def update(command, tag, **edits):
 async def stripe_anew(command, tag, spare=0, remove=None):
     world, masters = command.world, command.masters()
     world.restriped.add(tag)
+    gone = [
+        host
+        for host in world.hosts
+        if host is world.lost
+        or host.address in world.cluster().retired
+        or (host in world.lost_rows and tag not in host.table)
+    ]
     await restripe(
         masters,
         tag,
         delta=len(command.hosts) + spare,
-        floor=world.lost.reserved.get(tag, 0) if world.lost else None,
+        floor=max((host.reserved.get(tag, 0) for host in gone), default=None),
         remove=[master for master in masters.listed if master.address == remove],
     )
 

@@ -119,7 +119,8 @@ class Faults:
 
     def move_home(self):
         world = self._world
-        if not world.lost and sum(c.name.startswith("move") for c in world.commands) < 3:
+        moves = 1 if "failover" in world.plan.faults else 3  # no rewind comes during a move
+        if not world.lost and sum(c.name.startswith("move") for c in world.commands) < moves:
             self._command(
                 "move-home", commands.move_home, self._random.choice(world.listed).address
             )
@@ -142,6 +143,9 @@ class Faults:
 
     def _command(self, name, work, *arguments, **options):
         command = Command(self._world, name, work, *arguments, **options)
+        if "failover" in self._world.plan.faults and self._random.random() < 0.5:
+            delay = self._random.uniform(0, 0.6)  # a rewind that may undo the command
+            command.afterwards = lambda: self._world.later(delay, self.inject, "failover")
         most_calls = 10 * len(command.hosts)
         match self._random.choice(("sound", "sound", "killed", "frozen", "frozen", "cut off")):
             case "killed":

@@ -21,7 +21,7 @@ class Database:
         self.stored = {}  # key -> (JSON, version)
         self.history = []  # (table, stored) before each change; neither is edited in place
         self.reserved = {}  # tag -> the end of its highest reservation, rewound or not
-        self._versions = 0
+        self._writes = 0
 
     @property
     def identity(self):
@@ -82,12 +82,14 @@ class Database:
             if (row and row.revision) != (old and old.revision):
                 return False
             if old is None:
-                row = new._replace(revision=0, bucket=crc32(new.biz_tag.encode()) % BUCKETS)
+                row = new._replace(
+                    revision=self._unused(), bucket=crc32(new.biz_tag.encode()) % BUCKETS
+                )
             else:
                 row = row._replace(
                     max_id=max(row.max_id, new.max_id),
                     widest=max(row.widest, new.widest),
-                    revision=row.revision + 1,
+                    revision=self._unused(),
                     **change.edits(),
                 )
             table[row.biz_tag] = row
@@ -105,10 +107,14 @@ class Database:
     def put(self, key, value, version):
         if self.stored.get(key, (None, None))[1] != version:
             return None
-        self._versions += 1  # never rewound, so it stands in for a random version
-        version = f"{self.address}@{self._versions}"
+        version = f"{self.address}@{self._unused()}"
         self._commit(self.table, {**self.stored, key: (json.dumps(value), version)})
         return Record(value, version)
+
+    def _unused(self):
+        """Stands in for a random number: a rewind does not bring it back."""
+        self._writes += 1
+        return self._writes * 1_000_003
 
     def _commit(self, table, stored):
         self.history.append((self.table, self.stored))

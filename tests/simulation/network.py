@@ -1,5 +1,7 @@
 """What lies between processes and stores: latency, refusals, losses and late arrivals."""
 
+from itertools import count
+
 from segment_service.errors import SegmentServiceError, UnavailableError
 from segment_service.stores.base import Rows
 from tests.simulation.memory_store import Database, MemoryStore
@@ -124,8 +126,8 @@ class Connection(MemoryStore):
             row, width, _ = arguments
             self._see(row.biz_tag, result)
             # Two ranges that overlap are a fault even if they are dropped before they are used.
-            numbers = range(result - width, result)
-            ids = [each for each in numbers if each % row.delta == row.remainder]
+            first = next(n for n in count(result - width) if n % row.delta == row.remainder)
+            ids = range(first, result, row.delta)
             self._world.ledger.record(f"{row.biz_tag} as reserved", ids, self._process.name)
         elif not reply.done() and isinstance(result, Rows):
             for row in result.rows:

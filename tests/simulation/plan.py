@@ -11,7 +11,7 @@ from segment_service.core.segment import MAX_ID
 _ANYWHERE = ("network", "outage", "crash", "stop", "freeze", "cancel")
 _THEMES = {  # the faults that are always in, and those that may be
     "buffer": ((), ("step", "advance", "disable", "ceiling", "failover", "insert")),
-    "rewind": (("failover",), ("restore", "step", "advance", "ceiling", "store_clock")),
+    "rewind": (("failover", "restore"), ("step", "advance", "ceiling", "store_clock")),
     "stripes": (("restripe",), ("failover", "insert", "join", "remove", "advance", "disable")),
     "masters": ((), ("insert", "move_home", "join", "lose", "failover")),
     "leases": (("clock",), ("failover", "store_clock")),
@@ -54,9 +54,7 @@ def plan_for(seed):
     return Plan(
         theme=theme,
         faults=tuple(faults),
-        seconds=random.uniform(8, 12)
-        if snowflake or "move_home" in faults
-        else random.uniform(4, 8),
+        seconds=random.uniform(3, 6) + (4 if "move_home" in faults else 2 * bool(snowflake)),
         masters=masters,
         nodes=nodes,
         clients=random.choice((0, 0, 1) if snowflake else (0, 1, 2)),

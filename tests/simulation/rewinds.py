@@ -2,6 +2,7 @@
 
 from segment_service.segments.cluster import CLUSTER_KEY
 from segment_service.snowflakes.lease import ERA_KEY
+from tests.simulation.commands import HAND_TAG
 
 _DEPTHS = (0, 1, 2, 3, 5, 8, 13, 30, 80)  # in changes to the store
 _SECONDS_TO_NOTICE = 1.5
@@ -14,7 +15,7 @@ def failover(world):
     if world.changes_masters():
         return
     for depth in world.random.sample(_DEPTHS, 3):
-        depth, table, stored = _past(host, depth)
+        depth, table, stored = _past(world, host, depth)
         if _is_covered(world, host, table):
             _rewind(world, host, depth, (table, stored), new_identity=True)
             return
@@ -23,9 +24,9 @@ def failover(world):
 def restore(world):
     """Older counters come back under the same identity, so only marks can tell."""
     host = world.random.choice(world.listed)
-    depth, table, _ = _past(host, world.random.choice(_DEPTHS[1:]))
-    while any(row.revision != host.table[tag].revision for tag, row in table.items()):
-        depth, table, _ = _past(host, depth - 1)
+    depth, table, _ = _past(world, host, world.random.choice(_DEPTHS[1:]))
+    while _revisions(table) != _revisions(host.table):
+        depth, table, _ = _past(world, host, depth - 1)
     servers = _witnesses(world, host)
     if not depth or len(servers) < len(world.nodes) or any(each.alive for each in world.commands):
         return
@@ -45,16 +46,37 @@ def restore(world):
             server.node.start()
 
 
-def _past(host, depth):
-    """The store `depth` changes ago, but not from before a row, the masters or the first lease."""
+def _revisions(table):
+    return [row.revision for row in table.values()]
+
+
+def _past(world, host, depth):
+    """The store up to `depth` changes ago, and how many that are."""
     past = (0, host.table, host.stored)
+    far = _all_see_all(world)
+    newcomer = world.hosts.index(host) >= world.plan.masters
     for table, stored in host.history[: -depth - 1 : -1]:
-        if len(table) < len(host.table) or stored.get(CLUSTER_KEY) != host.stored.get(CLUSTER_KEY):
+        if CLUSTER_KEY not in stored or (ERA_KEY in host.stored and ERA_KEY not in stored):
             break
-        if ERA_KEY in host.stored and ERA_KEY not in stored:
+        for tag in host.table.keys() - table.keys():
+            # A row may be lost only if the other masters' rows tell that it existed.
+            if not (far and tag != HAND_TAG and newcomer):
+                return past
+        if not far and stored[CLUSTER_KEY] != host.stored[CLUSTER_KEY]:
             break
         past = (past[0] + 1, table, stored)
     return past
+
+
+def _all_see_all(world):
+    """Then the other masters make up for one that forgets a change to the list of masters."""
+    return (
+        len({host.stored.get(CLUSTER_KEY, [None])[0] for host in world.listed}) == 1
+        and len(world.listed) > 1
+        and not world.cluster().retired
+        and not any(command.alive for command in world.commands)
+        and all(len(_witnesses(world, host)) == len(world.nodes) for host in world.listed)
+    )
 
 
 def _is_covered(world, host, table):
@@ -97,6 +119,11 @@ def _keep_calm(world):
 
 def _rewind(world, host, depth, past, *, new_identity):
     world.rewinds += 1
+    if len(past[0]) < len(host.table) or past[1][CLUSTER_KEY] != host.stored[CLUSTER_KEY]:
+        world.tally["rewind past a change of masters"] += 1
+        _keep_calm(world)
+    if len(past[0]) < len(host.table):
+        world.lost_rows.append(host)
     world.tally["rewind" if new_identity else "rewind with no new identity"] += 1
     host.rewind(*past, new_identity=new_identity)
     del host.history[len(host.history) - depth :]

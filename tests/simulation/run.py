@@ -14,8 +14,8 @@ from tests.simulation.loop import ViolationError
 from tests.simulation.recovery import recover
 from tests.simulation.world import World
 
-_SECONDS_BETWEEN_REQUESTS = 0.12
-_SECONDS_BETWEEN_FAULTS = 0.6
+_SECONDS_BETWEEN_REQUESTS = 0.17
+_SECONDS_BETWEEN_FAULTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,17 @@ async def _story(world):
     for node in world.nodes:
         node.start()
     traffic = asyncio.create_task(_traffic(world))
-    await asyncio.sleep(1)
+    await asyncio.sleep(0.7)
     world.healthy = False
     faults, random, scheduler = Faults(world), world.random, world.scheduler
     end = scheduler.now + world.plan.seconds
+    if "move_home" in world.plan.faults:
+        faults.inject("move_home")  # at once, since it takes most of a run
     while scheduler.now < end:
         faults.inject(random.choice(world.plan.faults))
         pause = random.expovariate(1 / _SECONDS_BETWEEN_FAULTS) * random.choice((0.1, 1, 2))
         await asyncio.sleep(min(pause, end - scheduler.now))
-    world.later(2, traffic.cancel)
+    world.later(1, traffic.cancel)
     await recover(world)
 
 

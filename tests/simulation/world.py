@@ -32,7 +32,8 @@ class World:
         for host in self.hosts:
             host.put(STORE_KEY, {"uuid": host.address}, None)  # `migrate` would draw a random one
         self.listed = self.hosts[: plan.masters]  # what a process that starts now is given
-        self.lost = None
+        self.lost = None  # a master that is gone for good
+        self.lost_rows = []  # masters that a rewind took a row from
         self.nodes = [Node(self, number) for number in range(plan.nodes)]
         self.clients = [Client(self, f"client{number}") for number in range(plan.clients)]
         self.commands = []
