@@ -6,6 +6,7 @@ from typing import Any
 
 STORE_KEY = "store"  # {"uuid": ...}
 CLUSTER_KEY = "cluster"
+LOCAL_PREFIX = "local/"  # records about one store, which stay there when the home moves
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from segment_service.errors import ExhaustedError, StoreSetupError, UnavailableError
@@ -17,12 +17,20 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TAGS_PER_CALL = 200
-_ROWS_PER_SCAN_CALL = 2000  # so that no reply holds up the event loop for long
+_ROWS_PER_PAGE = 1000  # so that no reply holds up the event loop for long
 _RACES = 50  # each lost race is another node's progress, so this many are a fault
 
 
 def chunks(items: Sequence[T], size: int = TAGS_PER_CALL) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+async def in_pages(buckets: Sequence[int], read: Callable[[list[int]], Awaitable[int]]) -> None:
+    """Read buckets a few at a time. `read` returns how many rows they held."""
+    pending, size = list(buckets), 4
+    while page := pending[:size]:
+        del pending[:size]
+        size = max(1, _ROWS_PER_PAGE * len(page) // max(await read(page), 1))
 
 
 class Master:
@@ -45,6 +53,7 @@ class Master:
         self._settings = settings
         self._changed = changed  # told of each tag whose row changed in more than its counter
         self._schema_checked = False
+        self._cluster_version = ""
         self._digests: dict[int, Hashable] = {}
         self._buckets: dict[int, dict[str, None]] = {}
         self._dirty: set[int] = set()
@@ -73,6 +82,13 @@ class Master:
             self._dirty.update(range(BUCKETS))
         self.uuid, self.identity, self.greeted_at = uuid, records.identity, began
         self.cluster = Cluster.parse(records.items[CLUSTER_KEY].value)
+        self._cluster_version = records.items[CLUSTER_KEY].version
+
+    async def catch_up(self, newest: Cluster | None) -> None:
+        """Replace a list of masters that a restore brought back, or that missed a change."""
+        own = self.cluster
+        if own and newest and own.id == newest.id and own.generation < newest.generation:
+            await self.store.put(CLUSTER_KEY, newest.as_value(), self._cluster_version)
 
     async def scan(self) -> None:
         """Follow the rows, reading only the buckets that changed."""
@@ -85,11 +101,7 @@ class Master:
         self._dirty &= due
         self._dirty.update(due)  # so that a scan that fails halfway is taken up again
         self._digests = digests
-        pending, size = sorted(due), BUCKETS // 32
-        while batch := pending[:size]:
-            del pending[:size]
-            count = await self._scan_buckets(batch)
-            size = max(1, _ROWS_PER_SCAN_CALL * len(batch) // max(count, 1))
+        await in_pages(sorted(due), self._scan_buckets)
         self.scanned = True
 
     async def _scan_buckets(self, buckets: list[int]) -> int:
@@ -212,6 +224,6 @@ class RowChangedError(UnavailableError):
 
 def exhausted(row: Row) -> ExhaustedError:
     return ExhaustedError(
-        f"tag {row.biz_tag!r} has reached its ceiling, {row.ceiling}. "
+        f"tag {row.biz_tag!r} has too few IDs left below its ceiling, {row.ceiling}. "
         "Raise it with `tag set --ceiling`, or use another tag"
     )

@@ -132,7 +132,7 @@ class Masters:
             self._overlaps[tag] = overlap
         elif not overlap:
             self._overlaps.pop(tag, None)
-        if stripes.outdated(rows) or stripes.approved(rows, ""):
+        if stripes.outdated(rows) or stripes.approved(rows):
             self._unsettled[tag] = None
         else:
             self._unsettled.pop(tag, None)
@@ -146,7 +146,7 @@ class Masters:
         """Pause the outdated rows that were seen, and approve the unchecked ones that fit."""
         for tags in chunks(list(self._unsettled)):
             await self._pause_outdated(tags)
-            unchecked = [tag for tag in tags if stripes.approved(self.rows(tag), "")]
+            unchecked = [tag for tag in tags if stripes.approved(self.rows(tag))]
             if unchecked and not self.roster.why_incomplete(self.listed):
                 await self._approve(unchecked)
 
@@ -174,12 +174,11 @@ class Masters:
         fresh = await on_each(members, lambda master: master.reread(tags))
         if self.roster.why_incomplete(self.listed) or members != self.roster.members:
             return
-        names = " ".join(sorted(master.uuid for master in members))
         changes: dict[Master, list[Change]] = {}
         for tag in tags:
             rows = {m: found[tag] for m, found in zip(members, fresh, strict=True) if tag in found}
-            for master, row in stripes.approved(rows, names).items():
-                if master in known[tag]:
+            if rows.keys() <= known[tag].keys():
+                for master, row in stripes.approved(rows).items():
                     changes.setdefault(master, []).append(Change(rows[master], row))
 
         async def write(master: Master) -> None:

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
-from segment_service.segments.cluster import CLUSTER_KEY, STORE_KEY, Cluster, newest
+from segment_service.segments.cluster import CLUSTER_KEY, LOCAL_PREFIX, STORE_KEY, Cluster, newest
 from segment_service.segments.master import Master, chunks
 from segment_service.segments.masters import Masters, on_each
 from segment_service.segments.roster import listed_twice
 from segment_service.segments.sequences import HOME_TRUST_SECONDS
+from segment_service.segments.sharing import sharing_peer, still_shared
+from segment_service.snowflakes.registry import begin_era
 from segment_service.stores.base import Change, Record, Row, State, Store
 
-LOCAL_PREFIX = "local/"  # records about one store, which stay there when the home moves
 _RACES = 20
 
 
@@ -37,6 +38,7 @@ async def migrate(masters: Masters, *, adopt: bool = False) -> dict[Master, bool
     for _ in range(_RACES):
         if await _join([await _standing(master.store) for master in masters.listed]):
             await masters.connect()
+            await begin_era(masters.home)
             return upgraded
     raise UnavailableError("other commands keep changing the list of masters. Try again")
 
@@ -66,6 +68,9 @@ async def _join(listed: list[_Standing]) -> bool:
                     "listed.\nList it too; if it is gone for good, run `master forget`"
                 )
         for each in listed:
+            if len(members) > 1 and await sharing_peer(each.store) == "leaf":
+                raise still_shared(each.store, "leaf")
+        for each in listed:
             if each.uuid not in cluster.members and len(members) > 1:
                 await _uncheck_rows(each.store)
         cluster = replace(
@@ -93,9 +98,11 @@ async def _publish(cluster: Cluster, listed: Sequence[_Standing]) -> bool:
     """The home goes first, so that of two commands at once only one gets any further."""
     for each in sorted(listed, key=lambda each: (each.uuid != cluster.home, each.uuid)):
         version = each.record.version if each.record else None
-        if each.cluster != cluster and not await each.store.put(
+        if each.cluster == cluster or await each.store.put(
             CLUSTER_KEY, cluster.as_value(), version
         ):
+            continue
+        if (await _standing(each.store)).cluster != cluster:  # a server may have passed it on
             return False
     return True
 
@@ -157,6 +164,7 @@ async def move_home(
     seconds = HOME_TRUST_SECONDS + masters.settings.store_timeout
     if not old:
         seconds += lost_leases_seconds or 0
+        say("the old home's counters are unknown: restripe with --floor to keep /sequence in order")
     say(f"waiting {seconds:g} s, until no server relies on the old home")
     await asyncio.sleep(seconds)
     if old and old is not new:

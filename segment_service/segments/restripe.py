@@ -13,11 +13,10 @@ from segment_service.segments import stripes
 from segment_service.segments.fields import check_number
 from segment_service.segments.master import Master
 from segment_service.segments.masters import Masters, on_each, unknown_tag
-from segment_service.segments.membership import LOCAL_PREFIX, forget
+from segment_service.segments.membership import forget
+from segment_service.segments.sharing import sharing_peer, still_shared
 from segment_service.segments.tags import read_table, striped
 from segment_service.stores.base import Change, Row, State
-
-SHARED_KEY = LOCAL_PREFIX + "shared"  # {"peer": "leaf"} while Leaf nodes may use the store's table
 
 
 async def restripe(
@@ -37,16 +36,22 @@ async def restripe(
             raise master.error
     reached = [master for master in masters.roster.members if master.up]
     for master in reached:
-        await refuse_shared(master)
+        if peer := await sharing_peer(master.store):
+            raise still_shared(master.store, peer)
     if not (rows := (await read_table(reached, [name])).get(name)):
         raise unknown_tag(name)
-    named = {uuid for row in stripes.current(rows).values() for uuid in row.masters.split()}
-    absent = sorted((named | cluster.members.keys()) - {master.uuid for master in reached})
+    absent = sorted((stripes.named(rows) | cluster.members.keys()) - {m.uuid for m in reached})
     if absent and floor is None:
         raise ConfigError(
             f"the master {cluster.describe(absent[0])} is not listed.\nList it with --store to "
             "keep it or --remove to take it out; if it is lost, give a --floor above its counter"
         )
+    for master in reached:
+        if master not in rows and master.uuid in stripes.named(rows) and floor is None:
+            raise ConfigError(
+                f"{master.address} has lost its row of tag {name!r}.\n"
+                "Give a --floor above every ID that it issued"
+            )
     retired = [master for master, row in rows.items() if row.state == State.RETIRED]
     kept = [master for master in reached if master not in remove and master not in retired]
     if not kept:
@@ -57,23 +62,29 @@ async def restripe(
     plan = striped(model._replace(max_id=0), kept, delta, 0)
 
     await _write(name, await _trusted_rows(reached, name), _paused)
-    rows = await _trusted_rows(reached, name)
-    _need_all(rows, lambda row: row.state in (State.PAUSED, State.RETIRED), name)
-    common = {
-        "max_id": max(floor or 0, *(row.max_id for row in rows.values())),
-        "generation": max(row.generation for row in rows.values()) + 1,
-        "masters": " ".join(sorted(master.uuid for master in kept)),
-    }
     for master in reached:
-        old = rows.get(master)
-        if master in plan:
-            new = old or plan[master]._replace(identity=master.identity, fence_ms=0)
-            new = new._replace(**plan[master].stripe._asdict(), state=State.PAUSED)
-        else:
-            new = (old or model._replace(identity=master.identity))._replace(state=State.RETIRED)
-        await _change(master, old, new._replace(**common), name)  # type: ignore[arg-type]
+        if master not in rows:
+            new = model._replace(max_id=floor or 0, identity=master.identity, fence_ms=0)
+            await _change(master, None, new._replace(state=State.PAUSED), name)
+    rows = await _trusted_rows(reached, name)
+    if len(rows) < len(reached) or any(row != _paused(row) for row in rows.values()):
+        raise _interrupted(name)
+    highest = max(floor or 0, *(row.max_id for row in rows.values()))
+    generation = max(row.generation for row in rows.values()) + 1
+    names = " ".join(sorted(master.uuid for master in kept))
+
+    def restriped(master: Master, row: Row) -> Row:
+        row = row._replace(max_id=max(row.max_id, highest), generation=generation, masters=names)
+        if master not in plan:
+            return row._replace(state=State.RETIRED)
+        delta, remainder = plan[master].stripe
+        return row._replace(delta=delta, remainder=remainder, state=State.PAUSED)
+
+    for master, row in rows.items():
+        await _change(master, row, restriped(master, row), name)
     rows = await _trusted_rows(kept, name)
-    _need_all(rows, lambda row: all(getattr(row, k) >= v for k, v in common.items()), name)
+    if len(rows) < len(kept) or any(row != restriped(m, row) for m, row in rows.items()):
+        raise _interrupted(name)
     await _write(name, rows, lambda row: row._replace(state=State.LIVE))
 
     for master in retired:
@@ -81,16 +92,6 @@ async def restripe(
             say(f"{master.address} was removed from this tag before, and stays retired")
     leaving = [master.uuid for master in reached if master not in kept] + absent
     await _forget_unused(masters, reached, leaving, say)
-
-
-async def refuse_shared(master: Master) -> None:
-    shared = (await master.store.records(SHARED_KEY)).items.get(SHARED_KEY)
-    if shared and shared.value.get("peer"):
-        peer = shared.value["peer"]
-        raise ConfigError(
-            f"{peer} nodes may still use {master.address}, and they would ignore new stripes.\n"
-            f"Stop them for good, then run `migrate --adopt {peer} --finish`"
-        )
 
 
 def _paused(row: Row) -> Row:
@@ -116,11 +117,6 @@ async def _change(master: Master, old: Row | None, new: Row, name: str) -> None:
         raise _interrupted(name)
 
 
-def _need_all(rows: Mapping[Master, Row], holds: Callable[[Row], bool], name: str) -> None:
-    if not rows or not all(map(holds, rows.values())):
-        raise _interrupted(name)
-
-
 def _interrupted(name: str) -> UnavailableError:
     return UnavailableError(
         f"tag {name!r} was changed during the restripe, and may be paused. Run the command again"
@@ -136,8 +132,7 @@ async def _forget_unused(
         return
     used: set[str] = set()
     for rows in (await read_table(reached)).values():
-        for master, row in stripes.current(rows).items():
-            used.update(master.uuid.split(), row.masters.split())
+        used |= stripes.named(rows) | {master.uuid for master in stripes.current(rows)}
     unused = [uuid for uuid in leaving if uuid not in used]
     if cluster.home in unused:
         say(f"{cluster.describe(cluster.home)} is still the home: see `master move-home`")

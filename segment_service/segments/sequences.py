@@ -5,12 +5,14 @@ already sent, since another node may have returned a higher ID before the reques
 """
 
 import asyncio
+from collections.abc import Collection
 
 from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
 from segment_service.segments.allocator import Allocator
 from segment_service.segments.master import RowChangedError
 from segment_service.segments.masters import Masters
 from segment_service.segments.watch import Watch
+from segment_service.stores.base import Row
 
 HOME_TRUST_SECONDS = 5.0  # how long a store counts as the home after it last said so
 _RETRY_SECONDS = 0.1
@@ -79,7 +81,7 @@ class Sequences:
         if not group:
             return
         try:
-            ids = await self._reserve(tag, sum(group.values()))
+            ids = await self._reserve(tag, group.values())
         except UnavailableError as error:
             self._errors[tag] = error
             self._watch.hurry()
@@ -96,7 +98,7 @@ class Sequences:
                 ids = ids[count:]
                 self.issued[tag] = self.issued.get(tag, 0) + count
 
-    async def _reserve(self, tag: str, count: int) -> range:
+    async def _reserve(self, tag: str, counts: Collection[int]) -> range:
         masters = self._masters
         rows = masters.servable(tag)
         home = masters.roster.need_home()
@@ -104,12 +106,21 @@ class Sequences:
             raise UnavailableError(str(home.error))
         if home not in rows:
             raise RowChangedError(f"the home store {home.address} does not serve this tag now")
-        ids = await home.reserve(tag, rows[home].generation, lambda row: count * row.delta)
+        ids = await home.reserve(tag, rows[home].generation, lambda row: _width(row, counts))
         if asyncio.get_running_loop().time() > home.greeted_at + HOME_TRUST_SECONDS:
             await masters.greet(home)
         if masters.roster.home is not home:
             raise UnavailableError("the home store has moved")
         return ids
+
+
+def _width(row: Row, counts: Collection[int]) -> int:
+    """For the callers that fit below the ceiling, so that no last ID is wasted on another."""
+    room, total = len(row.stripe.ids(row.max_id, row.ceiling)), 0
+    for count in counts:
+        if total + count <= room:
+            total += count
+    return total * row.delta
 
 
 def _fail(queue: _Queue, callers: list[asyncio.Future[range]], error: SegmentServiceError) -> None:

@@ -39,21 +39,29 @@ def outdated(rows: Placed) -> dict[Master, Row]:
     }
 
 
-def approved(rows: Placed, masters: str) -> dict[Master, Row]:
-    """The unchecked rows as live ones, if the stripes fit. `rows` must come from every master."""
+def named(rows: Placed) -> set[str]:
+    """The UUIDs of the masters that have served the tag since its latest restripe."""
+    return {uuid for row in current(rows).values() for uuid in row.masters.split()}
+
+
+def approved(rows: Placed) -> dict[Master, Row]:
+    """The rows that change if the unchecked ones fit. `rows` must come from every master."""
     counted = current(rows)
-    if overlap(counted):
+    if all(row.state != State.UNCHECKED for row in counted.values()) or overlap(counted):
         return {}
-    generation = max((row.generation for row in rows.values()), default=0)
-    highest = max((row.max_id for row in rows.values()), default=0)
-    return {
-        master: row._replace(
-            state=State.LIVE,
-            masters=masters,
-            generation=generation,
-            # Below the highest counter, any master may have issued under another stripe.
-            max_id=highest if generation or row.masters else row.max_id,
-        )
-        for master, row in counted.items()
-        if row.state == State.UNCHECKED
-    }
+    before = named(rows)
+    masters = " ".join(sorted(before | {master.uuid for master in counted}))
+    generation = max(row.generation for row in rows.values())
+    highest = max(row.max_id for row in rows.values())
+    changed = {}
+    for master, row in counted.items():
+        if row.state == State.UNCHECKED:
+            # Below the highest counter, this stripe may have been issued already.
+            reused = generation or row.masters or master.uuid in before
+            counter = highest if reused else row.max_id
+            changed[master] = row._replace(
+                state=State.LIVE, masters=masters, generation=generation, max_id=counter
+            )
+        elif row.state == State.LIVE and row.masters != masters:
+            changed[master] = row._replace(masters=masters)
+    return changed

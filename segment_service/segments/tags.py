@@ -1,5 +1,6 @@
 """Reading, creating and editing tags in all the masters."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,9 +8,9 @@ from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError, ExistsError, UnavailableError
 from segment_service.segments import stripes
 from segment_service.segments.fields import check_name, check_number, check_row, is_storable
-from segment_service.segments.master import Master
+from segment_service.segments.master import Master, chunks, in_pages
 from segment_service.segments.masters import Masters, on_each, unknown_tag
-from segment_service.stores.base import Change, Row, State
+from segment_service.stores.base import BUCKETS, Change, Row, State
 
 Table = dict[str, dict[Master, Row]]
 _RACES = 20
@@ -17,13 +18,24 @@ _RACES = 20
 
 async def read_table(masters: Sequence[Master], tags: Sequence[str] | None = None) -> Table:
     """The rows as they are stored, by tag. Looking changes nothing, so it repairs nothing."""
-    names = tags and [tag for tag in tags if is_storable(tag)]
+
+    async def read(master: Master) -> list[Row]:
+        rows: list[Row] = []
+
+        async def page(buckets: list[int]) -> int:
+            rows.extend(found := (await master.store.rows(buckets=buckets)).rows)
+            return len(found)
+
+        if tags is not None:
+            return (await master.store.rows(tags=list(filter(is_storable, tags)))).rows
+        await in_pages(range(BUCKETS), page)
+        return rows
+
     table: Table = {}
-    reads = await on_each(masters, lambda master: master.store.rows(tags=names))
-    for master, read in zip(masters, reads, strict=True):
-        for row in read.rows:
+    for master, rows in zip(masters, await on_each(masters, read), strict=True):
+        for row in rows:
             table.setdefault(row.biz_tag, {})[master] = row
-    return dict(sorted(table.items()))
+    return {tag: table[tag] for tag in sorted(table)}
 
 
 def describe(name: str, rows: stripes.Placed) -> dict[str, Any]:
@@ -86,7 +98,11 @@ class Tags:
         self._masters = masters
 
     async def list_all(self) -> list[dict[str, Any]]:
-        return [describe(name, rows) for name, rows in (await self._read()).items()]
+        table, described = await self._read(), []
+        for names in chunks(list(table)):
+            described += [describe(name, table[name]) for name in names]
+            await asyncio.sleep(0)  # a server goes on issuing meanwhile
+        return described
 
     async def show(self, name: str) -> dict[str, Any]:
         if not (rows := (await self._read([name])).get(name)):
@@ -109,11 +125,12 @@ class Tags:
         check_row(row)
         members = (await self._masters.connect_all()).members
         rows = striped(row, members, delta, remainder)
-        table = await read_table(members)
+        watched = all(master.scanned for master in members)
+        table = await read_table(members, [name] if watched else None)
         taken = ExistsError(f"tag {name!r} exists already. `tag set` changes it")
         if name in table:
             raise taken
-        refuse_twin(name, {known.casefold(): known for known in table})
+        refuse_twin(name, {known.casefold(): known for known in (*table, *self._masters.tags())})
         for master in sorted(members, key=lambda each: each.uuid):  # a rival loses at the first
             new = rows[master]._replace(identity=master.identity)
             if not await master.store.write([Change(None, new)]):

@@ -107,6 +107,7 @@ class Watch:
                 await self._masters.greet(master)
                 if not was_up:
                     self.on_recovery()
+                await master.catch_up(self._masters.roster.cluster)
                 await master.scan()
             except UnavailableError as error:
                 master.error = error

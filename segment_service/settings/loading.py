@@ -54,7 +54,9 @@ def _set_from_variable(values: dict[str, Any], name: str, text: str) -> None:
         return
     path = key.lower().split("__")
     if path[0] not in Settings.model_fields:
-        if near := _nearest(key.lower(), _variable_keys(), cutoff=0.8):
+        known = _variable_keys()
+        misplaced = next((each for each in known if each.endswith(f"__{key.lower()}")), None)
+        if near := misplaced or _nearest(key.lower(), known, cutoff=0.8):
             raise ConfigError(f"unknown variable {name}. Did you mean {PREFIX}{near.upper()}?")
         return
     for part in path[:-1]:

@@ -36,12 +36,12 @@ class Row(NamedTuple):
     min_id: int = 0  # servers drop buffered IDs below it
     disabled: bool = False
     state: str = State.UNCHECKED
-    masters: str = ""  # UUIDs of the stores that shared the tag at its last check
+    masters: str = ""  # UUIDs of the stores that were checked to share the tag
     generation: int = 0  # raised by each restripe
     identity: str | None = None  # of the server that the counter was last trusted on
     fence_ms: int = 0  # no reservation before this time, on the store's clock
     widest: int = 0  # the widest reservation so far
-    revision: int = 0  # raised by each `write`, not by a reservation
+    revision: int = 0  # random for each `write`, so that none comes again after a rewind
     bucket: int = 0  # the store's own choice, below BUCKETS; see `Store.digests`
 
     @property
@@ -52,7 +52,7 @@ class Row(NamedTuple):
 class Change(NamedTuple):
     """Insert `new` if `old` is None. Otherwise set the fields that differ from `old`.
 
-    An update needs the row's revision to be still `old`'s, and raises it by one. `max_id` and
+    An update needs the row's revision to be still `old`'s, and gives it a new one. `max_id` and
     `widest` are only ever raised, since reservations move them meanwhile.
     """
 

@@ -1,6 +1,7 @@
 """What the real stores share: a deadline on every call, and driver errors turned into ours."""
 
 import asyncio
+import secrets
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -11,18 +12,23 @@ from segment_service.stores.urls import StoreUrl
 
 T = TypeVar("T")
 
-CONNECTIONS = 4
 SECONDS_PER_ROW = 0.01  # added to the deadline of a call on many rows
 MIGRATE_CURE = "Run `segment-service migrate` with all the stores"
 LOGIN_CURE = "Check the user and the password in the store's URL"
 
 
+def new_revision() -> int:
+    return secrets.randbits(40)
+
+
 class DrivenStore(Store):
+    _CONNECTIONS = 4
+
     def __init__(self, url: StoreUrl, timeout: float) -> None:
         self.url = url
         self.address = url.address
         self._timeout = timeout
-        self._slots = asyncio.Semaphore(CONNECTIONS)
+        self._slots = asyncio.Semaphore(self._CONNECTIONS)
         self._timeouts = 0
         self._abandoned: set[asyncio.Task[Any]] = set()
 

@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 
 from segment_service.errors import ConfigError
 from segment_service.stores.base import BUCKETS, Change, Finding, Record, Records, Row, Rows
-from segment_service.stores.driven import LOGIN_CURE, SECONDS_PER_ROW, DrivenStore
+from segment_service.stores.driven import LOGIN_CURE, SECONDS_PER_ROW, DrivenStore, new_revision
 from segment_service.stores.urls import StoreUrl
 
 _VERSIONS = ("0001",)
@@ -111,7 +111,7 @@ class RedisStore(DrivenStore):
         for change in changes:
             old, new = change
             edits = change.edits() | {
-                "revision": 0 if old is None else old.revision + 1,
+                "revision": new_revision(),
                 "bucket": zlib.crc32(new.biz_tag.encode()) % BUCKETS,
             }
             asks.append(

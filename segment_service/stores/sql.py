@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from segment_service.errors import StoreSetupError
 from segment_service.stores.base import Change, Record, Records, Row, Rows
 from segment_service.stores.connections import ConnectedStore
-from segment_service.stores.driven import SECONDS_PER_ROW
+from segment_service.stores.driven import SECONDS_PER_ROW, new_revision
 from segment_service.stores.schema import VERSION_TABLE, VERSIONS, leaf_alloc, segment_record
 
 _ROW = leaf_alloc.c
@@ -191,7 +191,7 @@ class SqlStore(ConnectedStore):
                 old, new = change
                 if old is None:
                     own = {"biz_tag": new.biz_tag, "max_id": new.max_id, "widest": new.widest}
-                    inserts.append(change.edits() | own)
+                    inserts.append(change.edits() | own | {"revision": new_revision()})
                     continue
                 update = sa.update(leaf_alloc).where(
                     _ROW.biz_tag == old.biz_tag, _ROW.revision == old.revision
@@ -199,7 +199,7 @@ class SqlStore(ConnectedStore):
                 update = update.values(
                     max_id=_raised(_ROW.max_id, sa.literal(new.max_id, sa.BigInteger)),
                     widest=_raised(_ROW.widest, sa.literal(new.widest, sa.BigInteger)),
-                    revision=old.revision + 1,
+                    revision=new_revision(),
                     update_time=sa.func.now(),
                     **change.edits(),
                 )

@@ -31,6 +31,7 @@ def busy() -> bool:
 
 
 class SqliteStore(SqlStore):
+    _CONNECTIONS = 1  # more would only wait for each other's locks, and under gevent for ever
     _NOW_MS = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
     _BUCKET = f"(leaf_alloc.rowid & {BUCKETS - 1})"
     _BEGIN = ("BEGIN IMMEDIATE",)  # a read that turns into a write would not wait for the lock

@@ -1,0 +1,56 @@
+from segment_service.segments import marks as marks_module
+from segment_service.segments.marks import Mark, MarksFile
+
+
+def marks_of(path, *names):
+    file = MarksFile(path)
+    marks = file.for_store()
+    marks.identify(*names)
+    return file, marks
+
+
+async def test_the_higher_of_the_marks_under_uuid_and_address_is_taken(tmp_path):
+    path = tmp_path / "marks.jsonl"
+    for names, counter, widest in ((("u1", "a1"), 500, 10), (("u2", "a2"), 300, 70)):
+        file, marks = marks_of(path, *names)
+        marks.see("order", counter, widest)
+        await file.save()
+    assert marks_of(path, "u1", "moved")[1]["order"] == Mark(500, 10)
+    assert marks_of(path, "u2", "a1")[1]["order"] == Mark(500, 70)
+    assert marks_of(path, "u3", "a3")[1]["order"] == Mark(0, 0)
+
+
+async def test_compacting_keeps_what_other_processes_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(marks_module, "_LEAST_BYTES_TO_COMPACT", 500)
+    path = tmp_path / "marks.jsonl"
+    (one_file, one), (other_file, other) = marks_of(path, "u"), marks_of(path, "u")
+    other.see("user", 2**63 - 1, 1)
+    await other_file.save()
+    for counter in range(1, 51):
+        one.see("order", counter, 1)
+        await one_file.save()
+    _, marks = marks_of(path, "u")
+    assert (marks["order"].counter, marks["user"].counter) == (50, 2**63 - 1)
+    assert path.stat().st_size <= 500
+
+
+async def test_a_torn_line_costs_only_itself(tmp_path, caplog):
+    path = tmp_path / "marks.jsonl"
+    path.write_bytes(b'[]\n\xff\n{"stores": ["u"], "marks": {"a": ["9", 1]}}\n{"stores": ["u"], "m')
+    file, marks = marks_of(path, "u")
+    marks.see("order", 7, 1)
+    await file.save()
+    assert marks_of(path, "u")[1].tags() == ["order"]
+    assert "damaged" in caplog.text
+
+
+async def test_marks_are_saved_once_the_file_is_writable_again(tmp_path):
+    path = tmp_path / "marks.jsonl"
+    path.mkdir()
+    file, marks = marks_of(path, "u")
+    marks.see("order", 7, 1)
+    await file.save()
+    assert "cannot write" in file.trouble
+    path.rmdir()
+    await file.save()
+    assert marks_of(path, "u")[1]["order"].counter == 7

@@ -1,0 +1,94 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from segment_service.errors import ConfigError
+from segment_service.settings import load_settings
+from segment_service.stores.urls import parse_url
+from tests.support.product import ROOT
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SEGMENT_")]:
+        monkeypatch.delenv(name)
+
+    def load(text="", encoding="utf-8", env=None, **flags):
+        (tmp_path / "ids.toml").write_bytes(text.encode(encoding))
+        for name, value in {"SEGMENT_CONFIG": str(tmp_path / "ids.toml"), **(env or {})}.items():
+            monkeypatch.setenv(name, value)
+        return load_settings(**flags)
+
+    return load
+
+
+def test_flags_beat_the_environment_which_beats_the_file(load):
+    settings = load(
+        'port = 1\nworkers = 1\nhost = "file"\n[segment]\nwait = 1\nrunway = 1',
+        env={"SEGMENT_PORT": "2", "SEGMENT_WORKERS": "2", "SEGMENT_SEGMENT__RUNWAY": "2"},
+        port=0,
+        workers=None,
+    )
+    assert (settings.port, settings.workers, settings.host) == (0, 2, "file")
+    assert (settings.segment.wait, settings.segment.runway) == (1, 2)
+
+
+def test_stores_are_split_on_white_space_alone(load):
+    settings = load(env={"SEGMENT_STORES": "postgresql://a,b/x\n redis://c", "SEGMENT_PORT": ""})
+    assert settings.stores == ("postgresql://a,b/x", "redis://c")
+
+
+def test_what_kubernetes_sets_is_ignored(load):
+    env = {
+        "SEGMENT_SERVICE_HOST": "ids",
+        "SEGMENT_SERVICE_PORT": "80",
+        "SEGMENT_PORT": "tcp://ids:80",
+        "SEGMENT_PORT_80_TCP_PORT": "80",
+        "SEGMENT_WRITE_KEY": "another product's",
+    }
+    assert load(env=env).port == 8080
+
+
+@pytest.mark.parametrize(
+    ("text", "env", "message"),
+    [
+        ("prot = 1", {}, "unknown setting prot. Did you mean port"),
+        ("[segment]\nrunaway = 1", {}, "segment.runaway. Did you mean runway"),
+        ("[segmnet]\nwait = 1", {}, "Did you mean segment"),
+        ("runway = 1", {}, r"Put runway under \[segment\]"),
+        ("[segment]\nport = 1", {}, "Put port at the top"),
+        ("[snowflake.a]\nlayot = 1", {}, "Did you mean layout"),
+        ("[snowflake.a]\nlayout = { time_bit = 41 }", {}, "Did you mean time_bits"),
+        ("[segment]\nthreshold = 10", {}, "segment.threshold: .* less than or equal to 1"),
+        ("[segment]\nwait = nan", {}, "segment.wait"),
+        ("port = true", {}, "port"),
+        ('compat = ["laef"]', {}, "'leaf' or 'tinyid'"),
+        ('tls_key = "k"', {}, "set both or neither"),
+        ("port = ", {}, "not valid TOML"),
+        ("", {"SEGMENT_STORE": "x"}, "Did you mean SEGMENT_STORES"),
+        ("", {"SEGMENT_SEGMENT_RUNWAY": "1"}, "Did you mean SEGMENT_SEGMENT__RUNWAY"),
+        ("", {"SEGMENT_RUNWAY": "1"}, "Did you mean SEGMENT_SEGMENT__RUNWAY"),
+        ("", {"SEGMENT_PORT": "http"}, "port: .*integer"),
+        ("", {"SEGMENT_CONFIG": "missing.toml"}, "cannot read missing.toml"),
+    ],
+)
+def test_a_mistake_is_named(load, text, env, message):
+    with pytest.raises(ConfigError, match=message):
+        load(text, env=env)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_is_read_as_editors_save_it(load, encoding):
+    assert load("# é\r\n\r\nport = 7\r\n", encoding).port == 7
+
+
+def test_paths_in_the_file_start_from_its_folder(load, tmp_path):
+    assert load('data_dir = "state"').data_dir == tmp_path / "state"
+    assert not load().data_dir.is_relative_to(Path.cwd() / "segment-service")
+
+
+@pytest.mark.parametrize(("name", "masters"), [("one-database", 1), ("several-masters", 3)])
+def test_the_examples_load(load, name, masters):
+    settings = load((ROOT / "config" / f"{name}.toml").read_text())
+    assert len({parse_url(url).address for url in settings.stores}) == masters

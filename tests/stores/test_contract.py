@@ -1,0 +1,160 @@
+"""What every store must do alike."""
+
+import asyncio
+
+import pytest
+
+from segment_service.core.segment import MAX_ID
+from segment_service.errors import StoreSetupError
+from segment_service.stores.base import Change, Row, State
+from segment_service.stores.opening import open_store
+from tests.conftest import STORE_KINDS
+from tests.simulation.memory_store import MemoryStore
+
+
+@pytest.fixture(params=[*STORE_KINDS, "pgbouncer", "simulated"])
+async def store(request):
+    if request.param == "simulated":
+        store = MemoryStore()
+    else:
+        store = open_store(request.getfixturevalue(f"{request.param}_url"), timeout=30)
+    await store.migrate()
+    yield store
+    await store.close()
+
+
+async def read(store, tag="order"):
+    (row,) = (await store.rows(tags=[tag])).rows
+    return row
+
+
+async def insert(store, tag="order", counter=1, **fields):
+    fields = {"state": State.LIVE, "identity": (await store.rows()).identity} | fields
+    assert await store.write([Change(None, Row(tag, counter, 10, **fields))])
+    return await read(store, tag)
+
+
+async def test_a_row_comes_back_as_it_was_written(store):
+    fields = {"delta": 3, "remainder": 2, "ceiling": MAX_ID - 1, "min_id": 2**53 + 1}
+    fields |= {"description": 'it\'s "x"; %s :a \\ 订单 😀\n', "disabled": True, "masters": "a b"}
+    fields |= {"generation": 4, "fence_ms": 2**42, "widest": 9, "identity": "x"}
+    row = await insert(store, "订单'%😀", 2**62 + 1, **fields)
+    fields |= {"state": State.LIVE, "bucket": row.bucket, "revision": row.revision}
+    assert row == Row("订单'%😀", 2**62 + 1, 10, **fields)
+    assert row.disabled is True
+
+
+async def test_concurrent_reservations_tile_the_counter_exactly_above_2_to_the_53(store):
+    start = 2**62 + 1
+    row = await insert(store, counter=start)
+    counters = await asyncio.gather(*(store.reserve(row, 7, 0) for _ in range(40)))
+    assert sorted(counters) == list(range(start + 7, start + 281, 7))
+    assert await read(store) == row._replace(max_id=start + 280, widest=7)
+
+
+async def test_a_reservation_is_refused_unless_every_condition_holds(store):
+    now_ms = (await store.rows()).now_ms
+    refusals = [
+        {"state": State.UNCHECKED},
+        {"state": State.PAUSED},
+        {"state": State.RETIRED},
+        {"disabled": True},
+        {"identity": "another server"},
+        {"fence_ms": now_ms + 600_000},
+        {"ceiling": 109},
+    ]
+    for number, fields in enumerate(refusals):
+        row = await insert(store, f"t{number}", 100, **fields)
+        assert await store.reserve(row, 10, 0) is None, fields
+        assert await read(store, row.biz_tag) == row
+    row = await insert(store, counter=100, delta=2, ceiling=110, fence_ms=now_ms - 1)
+    for stale in ({"delta": 3}, {"remainder": 1}, {"generation": 1}, {"biz_tag": "missing"}):
+        assert await store.reserve(row._replace(**stale), 10, 0) is None, stale
+    assert await store.reserve(row, 10, 101) is None
+    assert await store.reserve(row, 10, 100) == 110
+
+
+async def test_the_counter_stops_at_the_last_64_bit_number(store):
+    row = await insert(store, counter=MAX_ID - 5)
+    assert await store.reserve(row, 6, 0) is None
+    assert await store.reserve(row, 5, 0) == MAX_ID
+    assert await store.reserve(row, 1, 0) is None
+
+
+async def test_names_match_exactly(store):
+    names = ["Order", "order", "order ", "ördér"]
+    rows = [await insert(store, name, 100 * place) for place, name in enumerate(names)]
+    assert [await store.reserve(row, 1, 0) for row in rows] == [1, 101, 201, 301]
+    assert (await store.rows(tags=["ORDER", "ord%"])).rows == []
+    assert (await store.rows(tags=[])).rows == []
+
+
+async def test_a_write_never_takes_back_a_reservation_made_meanwhile(store):
+    row = await insert(store, description="old")
+    await store.reserve(row, 500, 0)
+    assert await store.write([Change(row, row._replace(step=99, max_id=50, description=None))])
+    written = (await read(store))._replace(revision=row.revision)
+    assert written == row._replace(step=99, max_id=501, widest=500, description=None)
+
+
+async def test_a_write_that_loses_a_race_changes_nothing_at_all(store):
+    first, second = await insert(store, "a"), await insert(store, "b")
+    assert await store.write([Change(second, second._replace(step=2))])
+    fine = [Change(first, first._replace(max_id=99)), Change(None, Row("c", 1, 1))]
+    assert not await store.write([*fine, Change(second, second._replace(step=3))])
+    assert not await store.write([*fine, Change(None, Row("b", 5, 5))])
+    rows = sorted((await store.rows()).rows)
+    assert rows == [first, second._replace(step=2, revision=rows[1].revision)]
+
+
+async def test_digests_point_to_the_bucket_of_each_change(store):
+    assert await store.digests() == {}
+    rows = [await insert(store, f"t{number}") for number in range(8)]
+    row = rows[3]
+    for change in (
+        lambda: store.reserve(row, 5, 0),
+        lambda: store.write([Change(row, row._replace(description="new"))]),
+    ):
+        before = await store.digests()
+        assert await change()
+        after = await store.digests()
+        assert [bucket for bucket in after if after[bucket] != before[bucket]] == [row.bucket]
+    found = {each.biz_tag for each in (await store.rows(buckets=[row.bucket])).rows}
+    assert found == {each.biz_tag for each in rows if each.bucket == row.bucket} != set()
+
+
+async def test_of_many_writers_of_a_record_exactly_one_wins(store):
+    version = None
+    for _ in range(2):
+        tries = await asyncio.gather(*(store.put("lease/1", {"n": n}, version) for n in range(8)))
+        (winner,) = filter(None, tries)
+        assert (await store.records("lease/")).items == {"lease/1": winner}
+        version = winner.version
+    assert await store.put("lease/2", {}, version) is None
+
+
+async def test_records_are_found_by_exact_prefix(store):
+    for key in ("a_/1", "A_/1", "ab/1", "b/1"):
+        await store.put(key, {"big": MAX_ID, "text": "é 😀"}, None)
+    found = (await store.records("a_/", "b/")).items
+    assert sorted(found) == ["a_/1", "b/1"]
+    assert found["b/1"].value == {"big": MAX_ID, "text": "é 😀"}
+    assert len((await store.records("")).items) == 4
+
+
+async def test_both_reads_give_one_identity_and_a_clock_in_milliseconds(store):
+    rows, records = await store.rows(), await store.records()
+    assert rows.identity == records.identity
+    assert "?" not in rows.identity
+    assert 1.7e12 < rows.now_ms <= records.now_ms < rows.now_ms + 60_000
+
+
+async def test_a_store_is_refused_until_it_is_migrated_and_migrates_once(store_url):
+    store = open_store(store_url, timeout=30)
+    try:
+        with pytest.raises(StoreSetupError, match="migrate"):
+            await store.check_schema()
+        assert [await store.migrate(), await store.migrate()] == [True, False]
+        await store.check_schema()
+    finally:
+        await store.close()
