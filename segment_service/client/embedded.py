@@ -2,6 +2,8 @@
 
 import asyncio
 import multiprocessing.util
+import os
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,6 +34,14 @@ def settings_for(urls: Sequence[str], config: Path | None) -> Settings:
     return settings
 
 
+def _is_uwsgi_master() -> bool:
+    """Such a process forks in C at any moment, and a running thread could freeze the worker."""
+    uwsgi = sys.modules.get("uwsgi")
+    if uwsgi is None or not hasattr(uwsgi, "masterpid"):
+        return False
+    return uwsgi.worker_id() == 0 and uwsgi.masterpid() in (0, os.getpid())
+
+
 class Embedded:
     def __init__(self, settings: Settings, timeout: float) -> None:
         self.stampers: dict[str, Stamper] = {}
@@ -42,16 +52,21 @@ class Embedded:
         self._closed = False
         self._start: asyncio.Task[Service] | None = None
         self._trouble = ""
+        self._drawn: set[Key] = set()
 
     async def fetch(self, key: Key, count: int) -> Sequence[Any]:
+        loop = self._running_loop()
         try:
-            ids = self._running_loop().call(lambda: self._take(key, count), self._timeout)
+            ids = loop.call(lambda: self._take(key, count), self._timeout)
         except TimeoutError:
             raise UnavailableError(self.trouble()) from None
         except SegmentServiceError as error:
             self._trouble = str(error)
             raise
         self._trouble = ""
+        if (rest := _is_uwsgi_master()) or key not in self._drawn:
+            self._drawn.add(key)
+            loop.settle(rest=rest)
         return ids
 
     def at_once(self, key: Key, count: int) -> Sequence[Any] | None:

@@ -1,6 +1,5 @@
 """An event loop in a thread of its own, which neither a fork nor the process's exit trips over."""
 
-import _thread
 import asyncio
 import atexit
 import ctypes
@@ -9,17 +8,19 @@ import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
+from weakref import WeakSet
 
+from segment_service.client.native import DaemonExecutor, Signal, gevent_monkey, native
 from segment_service.client.source import ClosedError
 from segment_service.core.forks import PerProcess
 
 T = TypeVar("T")
 
 EXIT_WAIT = 1.0
-FORK_WAIT = 2.0
+FORK_WAIT = 10.0
+SETTLE_WAIT = 0.25
 
 
 class LoopThread:
@@ -31,15 +32,19 @@ class LoopThread:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop = asyncio.Event()
         self._stopping = False
-        self._started, self._ended = _Signal(), _Signal()
-        self._fork: _Signal | None = None  # set once the fork that is under way is over
+        self._started, self._ended = Signal(), Signal()
+        self._fork: Signal | None = None  # set once the fork that is under way is over
+        self._rests: list[Signal] = []
+        self._awaited: WeakSet[Signal] = WeakSet()
+        self._calls: set[Signal] = set()
+        self._executor = DaemonExecutor()
         self._thread: threading.Thread | None = None
         self._ident = 0
         _running.get().add(self)
         try:
-            if monkey := _gevent():
+            if gevent_monkey():
                 # A greenlet would make this loop the running loop of the caller's thread.
-                monkey.get_original("_thread", "start_new_thread")(self._main, ())
+                native("start_new_thread")(self._main, ())
             else:
                 self._thread = threading.Thread(None, self._main, "segment-service", daemon=True)
                 self._thread.start()
@@ -49,7 +54,7 @@ class LoopThread:
 
     def call(self, work: Callable[[], Awaitable[T]], timeout: float) -> T:
         """Run `work` on the loop, and block for its result."""
-        done, tasks = _Signal(), list[asyncio.Future[T]]()
+        done, tasks = Signal(), list[asyncio.Future[T]]()
 
         def begin() -> None:
             tasks.append(asyncio.ensure_future(work()))
@@ -63,17 +68,23 @@ class LoopThread:
         if fork := self._fork:
             fork.wait(FORK_WAIT)
         self._started.wait(timeout)
-        if self._stopping or not self._post(begin):
-            raise ClosedError
-        if not done.wait(timeout):
-            self._post(lambda: tasks[0].cancel())
-            raise TimeoutError
+        self._calls.add(done)
+        try:
+            self._wake()
+            if self._stopping or not self._post(begin):
+                raise ClosedError
+            if not done.wait(timeout):
+                self._post(lambda: tasks[0].cancel())
+                raise TimeoutError
+        finally:
+            self._calls.discard(done)
         if tasks[0].cancelled():
             raise ClosedError
         return tasks[0].result()
 
     def stop(self, wait: float) -> None:
         self._stopping = True
+        self._wake()
         self._post(self._stop.set)
         if wait and self._ended.wait(wait) and self._thread:
             self._thread.join(wait)
@@ -89,7 +100,7 @@ class LoopThread:
         # A child must never finalize these objects, not even as it exits: that would say goodbye
         # on the parent's connections and change the parent's epoll set.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        self._ident = _native("get_ident")()
+        self._ident = native("get_ident")()
         try:
             # Not the application's loop policy: uvloop has fork hooks of its own.
             with asyncio.Runner(debug=False, loop_factory=asyncio.SelectorEventLoop) as runner:
@@ -99,94 +110,69 @@ class LoopThread:
                 sys.modules["gevent"].get_hub().destroy(destroy_loop=True)
             _running.get().discard(self)
             ctypes.pythonapi.Py_DecRef(ctypes.py_object(self))
-            self._started.set()
-            self._ended.set()
+            for signal in (self._started, self._ended, *self._awaited):
+                signal.set()
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._loop.set_default_executor(_DaemonExecutor())
+        self._loop.set_default_executor(self._executor)
         self._started.set()
         if not self._stopping:
             await self._stop.wait()
         await self._clean_up()
 
-    def hold_for_fork(self) -> "_Signal":
+    def hold_for_fork(self) -> Signal:
         """Make the loop stand still at its next quiet moment. The result says when it does."""
-        held, over = _Signal(), _Signal()
-
-        def hold() -> None:
-            if self._fork is over and self._busy():
-                asyncio.get_running_loop().call_later(0.001, hold)
-            else:
-                held.set()
-                over.block(2 * FORK_WAIT)
-
-        self._fork = over
-        if self._ident == _native("get_ident")() or not self._post(hold):
-            held.set()
-        return held
+        self._fork = Signal()
+        self._wake()
+        return self._when_quiet(self._busy, FORK_WAIT, self._fork)
 
     def resume(self) -> None:
         fork, self._fork = self._fork, None
         if fork:
             fork.set()
 
+    def settle(self, *, rest: bool) -> None:
+        """Wait for the work that a call left behind, since a fork made in C gives no warning.
 
-class _Signal:
-    """A threading.Event that works between real threads under gevent too."""
+        With `rest` the loop then stands still until the next call.
+        """
 
-    def __init__(self) -> None:
-        self._lock = _native("allocate_lock")()
-        self._lock.acquire()
-        self._is_set = False
+        def busy() -> bool:
+            return bool(self._calls or self._executor.jobs) or self._busy()
 
-    def set(self) -> None:
-        if not self._is_set:
-            self._is_set = True
-            self._lock.release()
+        seconds, over = (FORK_WAIT, Signal()) if rest else (SETTLE_WAIT, None)
+        if over:
+            self._rests.append(over)
+        if not (self._calls or self._stopping):
+            self._when_quiet(busy, seconds, over).wait(seconds)
 
-    def block(self, timeout: float) -> bool:
-        if not self._is_set and self._lock.acquire(timeout=max(timeout, 0)):
-            self._lock.release()
-        return self._is_set
+    def _wake(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._rests.pop().set()
 
-    def wait(self, timeout: float) -> bool:
-        """As `block`, but other greenlets go on."""
-        if not self._is_set and _gevent():
-            sys.modules["gevent"].get_hub().threadpool.apply(self.block, (timeout,))
-            return self._is_set
-        return self.block(timeout)
+    def _when_quiet(
+        self, busy: Callable[[], bool], seconds: float, stand_until: Signal | None
+    ) -> Signal:
+        quiet, deadline = Signal(), time.monotonic() + seconds
 
+        def look() -> None:
+            if busy() and time.monotonic() < deadline:
+                asyncio.get_running_loop().call_later(0.001, look)
+                return
+            quiet.set()
+            if stand_until and (stand_until is self._fork or not (self._stopping or self._calls)):
+                stand_until.block(threading.TIMEOUT_MAX)
 
-class _DaemonExecutor(ThreadPoolExecutor):
-    """A pool's threads are joined at exit, which hangs in a child forked in C."""
-
-    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-
-        def run() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work(*args, **kwargs))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        threading.Thread(target=run, name="segment-service", daemon=True).start()
-        return future
-
-
-def _gevent() -> Any:
-    monkey = sys.modules.get("gevent.monkey")
-    return monkey if monkey and monkey.is_module_patched("threading") else None
-
-
-def _native(name: str) -> Any:
-    monkey = _gevent()
-    return monkey.get_original("_thread", name) if monkey else getattr(_thread, name)
+        self._awaited.add(quiet)
+        if self._ident == native("get_ident")() or not self._post(look):
+            quiet.set()
+        return quiet
 
 
 _running: PerProcess[set[LoopThread]] = PerProcess(set)
-_one_fork_at_a_time = PerProcess(lambda: _native("allocate_lock")())
+_one_fork_at_a_time = PerProcess(lambda: native("allocate_lock")())
 
 
 def _before_fork() -> None:

@@ -27,6 +27,7 @@ from segment_service.errors import UnavailableError
 MAX_REPLY = 16 * 2**20
 # Firewalls forget idle connections without a word, and the next request would hang.
 MAX_IDLE = 30.0
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # by OpenSSL's version
 
 
 class HttpLink:
@@ -63,6 +64,8 @@ class HttpLink:
                 " SSL_CERT_FILE names a private authority"
             ) from None
         except OSError as error:
+            if getattr(error, "reason", "") in _NOT_TLS:
+                raise WrongPeerError("it does not speak TLS. Try http://") from None
             raise UnavailableError(error.strerror or str(error)) from None
         except (HttpParserError, HttpParserUpgrade) as error:
             raise WrongPeerError(f"the reply is not HTTP ({error}). Check the port") from None

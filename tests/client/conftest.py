@@ -1,11 +1,16 @@
 """One PostgreSQL store with two servers, shared by the tests that leave them as they are."""
 
+import asyncio
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from segment_service.segments.membership import migrate
+from segment_service.segments.tags import Tags
+from segment_service.service import build_masters
+from segment_service.settings import load_settings
 from tests.support.product import Server, run_cli
 
 CONFIG = """
@@ -27,6 +32,22 @@ class Site:
     def cli(self, *arguments, **options):
         return run_cli(*arguments, stores=[self.store], config=self.config, **options)
 
+    def create(self, *tags, **options):
+        """As `migrate` and `tag create`, without starting a process for each."""
+
+        async def create_all():
+            data_dir = self.config.parent
+            masters = build_masters(load_settings(stores=[self.store], data_dir=data_dir))
+            try:
+                await migrate(masters)
+                for tag in tags:
+                    await Tags(masters).create(tag, **options)
+            finally:
+                await masters.close()
+
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.run(create_all())
+
     def server(self, **options):
         return Server(self.store, config=self.config, **options)
 
@@ -36,9 +57,7 @@ def new_site(new_store, tmp_path_factory):
     def create(kind):
         site = Site(new_store(kind), tmp_path_factory.mktemp("site") / "ids.toml")
         site.config.write_text(CONFIG)
-        site.cli("migrate")
-        for tag in ("order", "invoice", "links"):
-            site.cli("tag", "create", tag)
+        site.create("order", "invoice", "links")
         return site
 
     return create

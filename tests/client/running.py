@@ -1,5 +1,6 @@
 """Python programs and web servers, run as processes of their own."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -15,8 +16,8 @@ from tests.support.process import Process
 PROGRAMS = Path(__file__).parent / "programs"
 
 
-def python(*arguments, cwd=None) -> str:
-    """What it prints. It must succeed, and write nothing to standard error."""
+def python(*arguments, cwd=None, may_log=False) -> str:
+    """What it prints. It must succeed, with no more on standard error than log lines."""
     command = [sys.executable, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen(command, cwd=cwd, **pipes) as process:
@@ -25,7 +26,8 @@ def python(*arguments, cwd=None) -> str:
         except BaseException:
             signal_tree(process, signal.SIGKILL)
             raise
-    assert (process.returncode, errors) == (0, ""), errors
+    assert process.returncode == 0, errors
+    assert not re.search("Traceback|Warning" if may_log else ".", errors), errors
     return output
 
 

@@ -18,9 +18,13 @@ def workers_of(snowflakes):
     return {decode(each).worker for each in (snowflakes[0], snowflakes[-1])}
 
 
-@pytest.mark.parametrize("how", ["python", "c"])
+@pytest.mark.parametrize(
+    ("target", "how"),
+    [("servers", "python"), ("servers", "c"), ("postgres", "python"), ("sqlite", "python")],
+    indirect=["target"],
+)
 def test_forked_children_share_no_id_and_leave_the_parent_whole(target, how, tmp_path):
-    python(PROGRAMS / "forking.py", tmp_path, how, *target)
+    python(PROGRAMS / "forking.py", tmp_path, how, *target, may_log=True)  # a slow store is logged
     drawn = {path.stem: json.loads(path.read_text()) for path in tmp_path.glob("*.json")}
     assert len(drawn) == (10 if how == "python" else 4)
     everything = [each for kinds in drawn.values() for ids in kinds.values() for each in ids]

@@ -104,8 +104,15 @@ def test_the_gunicorn_recipe(project, flags):
         assert len({reply.ids[0] for reply in pool.map(get, [server.url] * 300)}) == 300
 
 
-@pytest.mark.parametrize("command", [GUNICORN, UWSGI], ids=["gunicorn", "uwsgi"])
-def test_workers_forked_after_a_draw_insert_100_000_rows_with_no_conflict(project, command):
+@pytest.mark.parametrize(
+    ("command", "target"),
+    [(GUNICORN, "servers"), (UWSGI, "servers"), (UWSGI, "sqlite")],
+    ids=["gunicorn", "uwsgi", "uwsgi-embedded"],
+    indirect=["target"],
+)
+def test_workers_forked_after_a_draw_insert_100_000_rows_with_no_conflict(project, command, target):
+    module = f"from segment_service import Client\nclient = Client(*{target}, timeout=60)"
+    (project / "ids.py").write_text(module)
     shutil.copy(PROGRAMS / "inserting.py", project / "wsgi.py")
     with WebServer(command, project) as server, ThreadPoolExecutor(16) as pool:
         assert {reply.status for reply in pool.map(get, [server.url] * 200)} == {200}, server.log

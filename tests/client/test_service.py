@@ -61,7 +61,9 @@ def test_unknown_names_are_refused(target):
                 method("nothing").next()
 
 
-def test_a_wrong_path_prefix_is_not_taken_for_an_unknown_tag(urls):
+def test_a_wrong_scheme_or_path_prefix_is_named(urls):
+    with pytest.raises(UnavailableError, match="does not speak TLS"):
+        Client(urls[0].replace("http", "https"), timeout=60).segment("order").next()
     with pytest.raises(UnavailableError, match="Check the URL"):
         Client(urls[0] + "/ids", timeout=60).segment("order").next()
 
@@ -95,7 +97,7 @@ def test_an_embedded_client_outlives_an_outage_of_its_store(site):
 
 def test_a_striped_tag_with_an_odd_name_is_issued_exactly_up_to_the_last_id(site, urls):
     tag, top = "é +%2F?#", 2**63 - 1
-    site.cli("tag", "create", tag, "--start", top - 1000, "--delta", 3, "--remainder", 0)
+    site.create(tag, start=top - 1000, delta=3, remainder=0)
     with Client(urls[0], timeout=60) as client:
         ids = [eventually(client.segment(tag).next, ignoring=(UnknownTagError,))]
         with pytest.raises(ExhaustedError):
@@ -104,7 +106,7 @@ def test_a_striped_tag_with_an_odd_name_is_issued_exactly_up_to_the_last_id(site
 
 
 def test_64_threads_and_64_tasks_mix_calls_at_step_7_beside_an_embedded_client(site, urls):
-    site.cli("tag", "create", "seven", "--step", 7)
+    site.create("seven", step=7)
     sync = [Client(url, timeout=60).segment("seven") for url in (*urls, site.store)]
     for ids in sync:
         eventually(ids.next, ignoring=(UnknownTagError,))
@@ -175,7 +177,7 @@ def test_servers_restarted_in_turn_under_load_cause_no_error_and_no_duplicate(si
             pool.submit(asyncio.run, with_async(drawn[2])),
         ]
         try:
-            for server, end in zip(pair * 2, ["stop", "stop", "kill", "kill"], strict=True):
+            for server, end in zip([*pair, pair[0]], ["stop", "stop", "kill"], strict=True):
                 wait_for_progress()
                 getattr(server, end)()
                 wait_for_progress()

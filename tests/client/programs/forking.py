@@ -46,8 +46,6 @@ for number in range(8 if how == "python" else 2):
     if number == 4:
         threading.Thread(target=keep_refilling, daemon=True).start()
         refilling.wait()
-    if how == "c":
-        sys.setswitchinterval(60)  # a thread that waits for the GIL must not ask for it now
     pid = os.fork() if how == "python" else ctypes.PyDLL(None).fork()
     if pid == 0:
         draw(f"child{number}", 5, 9995)
