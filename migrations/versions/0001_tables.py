@@ -11,10 +11,11 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+# An adopted table may have nullable columns, and a CHECK lets NULL pass.
 CHECKS = {
-    "leaf_alloc_step": "step >= 1",
-    "leaf_alloc_max_id": "max_id >= 0",
-    "leaf_alloc_stripe": "delta >= 1 AND remainder >= 0 AND remainder < delta",
+    "leaf_alloc_step": "step IS NOT NULL AND step >= 1",
+    "leaf_alloc_max_id": "max_id IS NOT NULL AND max_id >= 0",
+    "leaf_alloc_stripe": "COALESCE(remainder >= 0 AND remainder < delta, FALSE)",
     "leaf_alloc_state": "state IN ('unchecked', 'live', 'paused', 'retired')",
 }
 NO_DELETE = "leaf_alloc: a forgotten counter repeats IDs; use tag disable"
@@ -43,7 +44,7 @@ def upgrade() -> None:
     checks = dict(CHECKS)
     if dialect.name == "sqlite":  # it turns an overflow into a float
         checks["leaf_alloc_max_id"] += " AND typeof(max_id) = 'integer'"
-    if inspector.has_table("leaf_alloc"):
+    if inspector.has_table("leaf_alloc") and dialect.name != "sqlite":
         _extend(inspector, checks)
     else:
         constraints = [sa.CheckConstraint(rule, name=name) for name, rule in checks.items()]
@@ -98,6 +99,11 @@ def _extend(inspector: sa.Inspector, checks: dict[str, str]) -> None:
         if name not in present
     ]
     if additions:
+        # Leaf's statements queue behind an ALTER that waits for its lock.
+        mysql = op.get_bind().dialect.name == "mysql"
+        op.execute(
+            "SET SESSION lock_wait_timeout = 5" if mysql else "SET LOCAL lock_timeout = '5s'"
+        )
         op.get_bind().exec_driver_sql(f"ALTER TABLE leaf_alloc {', '.join(additions)}")
 
 

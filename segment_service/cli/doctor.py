@@ -12,11 +12,16 @@ from segment_service.settings import Settings
 
 
 async def _report(settings: Settings) -> Report:
+    from segment_service.adoption import tinyid  # SQLAlchemy is slow to import
+
     service = Service(settings)
     try:
         if not settings.stores:
             await prepare_default_store(service.masters)
         report = await examine(service.masters)
+        for master in service.masters.roster.members:
+            if master.up:
+                report += [(master.address, each) for each in await tinyid.examine(master)]
         if service.masters.roster.home:
             report += [("snowflakes", each) for each in await service.snowflakes.examine()]
             report += [("codes", each) for each in await service.codes.examine()]

@@ -96,7 +96,7 @@ class Master:
         self._dirty.add(self._scans % BUCKETS)  # in time, this finds what a digest misses
         due = set(self._dirty)
         digests = await self.store.digests()
-        due.update(b for b in range(BUCKETS) if digests.get(b) != self._digests.get(b))
+        due.update(bucket for bucket, _ in digests.items() ^ self._digests.items())
         due &= digests.keys() | self._buckets.keys()
         self._dirty &= due
         self._dirty.update(due)  # so that a scan that fails halfway is taken up again

@@ -41,6 +41,11 @@ async def restripe(
     if not (rows := (await read_table(reached, [name])).get(name)):
         raise unknown_tag(name)
     absent = sorted((stripes.named(rows) | cluster.members.keys()) - {m.uuid for m in reached})
+    if absent and floor is None and absent[0] in cluster.retired:
+        raise ConfigError(
+            f"the tag was served by the master {absent[0]}, which has been forgotten.\n"
+            "Give a --floor above its counter"
+        )
     if absent and floor is None:
         raise ConfigError(
             f"the master {cluster.describe(absent[0])} is not listed.\nList it with --store to "
