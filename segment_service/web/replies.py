@@ -31,7 +31,7 @@ def count_of(request: web.BaseRequest, most: int = MAX_BATCH) -> int:
 
 def wants_json(accept: str) -> bool:
     for item in accept.lower().split(",") if "json" in accept.lower() else ():
-        kind, *parameters = item.replace(" ", "").split(";")
+        kind, *parameters = item.replace(" ", "").replace("\t", "").split(";")
         if kind == "application/json":
             return not any(each.rstrip("0.") == "q=" for each in parameters)
     return False

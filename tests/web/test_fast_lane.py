@@ -1,0 +1,193 @@
+"""A client cannot tell the fast lane from aiohttp."""
+
+import asyncio
+import contextlib
+import re
+import socket
+from random import Random
+
+import pytest
+
+from segment_service.settings import Settings
+from segment_service.tokens import import_token, revoke_token
+from segment_service.web.replies import SERVICE
+from segment_service.web.server import serving
+from tests.support.waiting import eventually_async
+from tests.web import streams
+from tests.web.raw import message, split_replies
+
+BEARER = streams.CREDENTIALS[0]
+LAST = message("/healthz", "Connection: close")
+
+
+class Node:
+    """A service in this process, so that a test decides where each read ends."""
+
+    def __init__(self, connections, service):
+        self.connections, self.service = connections, service
+
+    @property
+    def answered_by_aiohttp(self) -> int:
+        return self.connections.server.requests_count
+
+    async def connect(self, bare=False):
+        ours, theirs = socket.socketpair()
+        if bare:
+            loop = asyncio.get_running_loop()
+            await loop.connect_accepted_socket(self.connections.server, theirs)
+        else:
+            self.connections.adopt(theirs)
+        return await asyncio.open_connection(sock=ours)
+
+    async def exchange(self, pieces, bare=False) -> bytes:
+        reader, writer = await self.connect(bare)
+        with contextlib.closing(writer):
+            received = asyncio.create_task(reader.read())
+            for piece in pieces:
+                for _ in range(4):
+                    await asyncio.sleep(0)
+                writer.write(piece)
+            if not bare:
+                writer.write_eof()
+            stream = await asyncio.wait_for(received, 60)
+        # What must differ: the time, and Snowflakes.
+        return re.sub(rb'Date: [^\r]{29}|"timestamp":\d+|\d{18,19}', b"*", stream)
+
+
+@pytest.fixture
+async def start(tmp_path_factory):
+    async def start(fast_lane=True, **more):
+        settings = Settings(
+            data_dir=tmp_path_factory.mktemp("data"),
+            http={"fast_lane": fast_lane},
+            snowflake={"leaf": {"layout": "leaf", "worker_range": [512, 600]}},
+            **{"compat": ("leaf", "tinyid"), **more},
+        )
+        apps = []
+        connections = await stack.enter_async_context(serving(settings, apps.append))
+        service = apps[0][SERVICE]
+        for tag in (*streams.TAGS[1:], "ordered"):
+            await service.tags.create(tag)
+        await service.tags.create("spent", ceiling=2)
+        tags = (*streams.TAGS, "ordered", "spent", "none")
+        await import_token(service.masters.home, streams.SECRET, tags)
+        await import_token(service.masters.home, streams.OTHER_SECRET, ["a"])
+        await eventually_async(lambda: not service.masters.refusal("spent"))
+        if settings.auth == "token":
+            await eventually_async(lambda: service.tokens.allows(streams.OTHER_SECRET, "a"))
+        return Node(connections, service)
+
+    async with contextlib.AsyncExitStack() as stack:
+        yield start
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"auth": "token"}, {"compat": ()}], ids=["open", "token", "no-compat"]
+)
+async def test_the_same_bytes_get_the_same_replies_with_the_lane_and_without(start, settings):
+    lane, no_lane = await start(**settings), await start(False, **settings)
+    statuses = set()
+    for seed in range(150):
+        random = Random(seed)
+        requests = [streams.anything(random) for _ in range(random.randint(1, 16))]
+        ours = await lane.exchange(streams.cut(requests, random))
+        theirs = await no_lane.exchange(streams.cut(requests, random))
+        assert split_replies(ours) == split_replies(theirs), f"seed {seed}"
+        statuses |= {reply.status for reply in split_replies(ours)}
+    assert statuses >= {200, 400, 404, 405}
+    assert no_lane.answered_by_aiohttp - lane.answered_by_aiohttp > 100
+
+
+async def test_each_odd_request_gets_the_same_reply_at_every_split(start):
+    lane, no_lane = await start(), await start(False)
+    odd = [message("/segment/demo", header) for header in streams.ODD_HEADERS]
+    chunked = message("/segment/demo", "Transfer-Encoding: chunked", body="1\r\na\r\n0\r\n\r\n")
+    for request in (message(), chunked, *odd, *streams.MALFORMED):
+        stream = request + message()
+        points = range(len(request) + 2) if request in (message(), chunked) else [len(request), 30]
+        for point in points:
+            ours = await lane.exchange([stream[:point], stream[point:]])
+            assert ours == await no_lane.exchange([stream]), (request[:80], point)
+            assert split_replies(ours)
+
+
+async def test_well_formed_requests_get_what_aiohttp_alone_would_answer(start):
+    lane, alone = await start(), await start(False)
+    for seed in range(60):
+        random = Random(seed)
+        requests = [streams.well_formed(random) for _ in range(12)]
+        # Alone, aiohttp has a lower limit on one header, and drops replies that an error follows.
+        requests = [
+            each
+            for each in requests
+            if b"X-Long" not in each and each.lower().count(b"\naccept:") < 2
+        ] + [LAST]
+        ours = await lane.exchange(streams.cut(requests, random))
+        theirs = await alone.exchange(requests, bare=True)
+        ours, theirs = (re.sub(rb"Server: .*\n", b"", each) for each in (ours, theirs))
+        assert split_replies(ours) == split_replies(theirs), f"seed {seed}"
+        assert len(split_replies(ours)) == len(requests)
+
+
+@pytest.mark.parametrize("auth", ["open", "token"])
+async def test_the_lane_takes_every_plain_route_once_its_tag_is_loaded(start, auth):
+    node = await start(auth=auth)
+    usual = (BEARER, "Connection: keep-alive", "Accept: application/json", "User-Agent: x")
+    requests = [message(target, *usual) for target in streams.PLAIN_TARGETS]
+    await node.exchange(requests)
+    before = node.answered_by_aiohttp
+    replies = split_replies(await node.exchange(requests))
+    assert [reply.status for reply in replies] == [200] * len(requests)
+    assert node.answered_by_aiohttp == before
+
+
+async def test_a_remembered_request_stops_working_with_its_token_or_its_tag(start):
+    node = await start(auth="token")
+    request = message("/segment/a", BEARER)
+
+    async def answers(status):
+        return split_replies(await node.exchange([request]))[0].status == status
+
+    assert await answers(200)
+    assert await answers(200)
+    await node.service.tags.update("a", disabled=True)
+    await eventually_async(lambda: answers(409))
+    await node.service.tags.update("a", disabled=False)
+    await eventually_async(lambda: answers(200))
+    await revoke_token(node.service.masters.home, streams.SECRET)
+    await eventually_async(lambda: answers(401))
+
+
+async def test_the_lanes_date_moves_on(start):
+    reader, writer = await (await start()).connect()
+    dates = set()
+
+    async def two_dates():
+        writer.write(message("/snowflake"))
+        dates.add(re.search(rb"Date: .*", await reader.read(1000))[0])
+        return len(dates) == 2
+
+    with contextlib.closing(writer):
+        await eventually_async(two_dates)
+
+
+@pytest.mark.parametrize("fast_lane", [True, False])
+async def test_a_peer_that_never_reads_is_no_longer_read_and_loses_nothing(start, fast_lane):
+    node = await start(fast_lane)
+    ours, theirs = socket.socketpair()
+    node.connections.adopt(theirs)
+    ours.setblocking(False)
+    request, count = message("/segment/demo", "X-Pad: " + "x" * 400), 5000
+    loop = asyncio.get_running_loop()
+    sending = asyncio.create_task(loop.sock_sendall(ours, request * count + LAST))
+    (connection,) = await eventually_async(lambda: node.connections.open)
+    transport = connection._transport
+    await eventually_async(lambda: connection._unread and not transport.is_reading())
+    assert not sending.done()
+    assert transport.get_write_buffer_size() + len(connection._framer.pending) < 500_000
+    assert (await node.exchange([message("/healthz")])).endswith(b"ok")
+    stream = bytearray()
+    with ours:
+        while more := await loop.sock_recv(ours, 1 << 16):
+            stream += more
+    assert [int(each.body) for each in split_replies(stream)[:-1]] == list(range(1, count + 1))

@@ -1,0 +1,21 @@
+import socket
+
+import pytest
+
+from segment_service.settings import Settings
+from segment_service.web.listening import Listener
+
+
+@pytest.mark.parametrize(
+    ("host", "auth", "warns"),
+    [("0.0.0.0", "open", True), ("0.0.0.0", "token", False), ("127.0.0.1", "open", False)],
+)
+async def test_serving_openly_on_a_public_address_warns(
+    monkeypatch, caplog, capsys, host, auth, warns
+):
+    loopback = socket.getaddrinfo("127.0.0.1", None, type=socket.SOCK_STREAM)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: loopback)  # opens no public port
+    with Listener(Settings(host=host, port=0, auth=auth)) as listener:
+        listener.start(socket.socket.close)
+    assert capsys.readouterr().out == f"listening on http://{host}:{listener.port}\n"
+    assert ('auth = "token"' in caplog.text) == warns
