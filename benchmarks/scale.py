@@ -1,0 +1,116 @@
+"""What many tags, many connections and several workers cost."""
+
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import psutil
+
+from benchmarks.bench import Bench, megabytes, ratios, table
+from benchmarks.loads import CONNECTIONS, check_distinct, cpu_seconds, issuing, wrk
+from benchmarks.throughput import PATH
+from tests.support.sql import sql
+from tests.support.waiting import eventually
+from tests.web.raw import ask, connect, message
+
+IDLE_SECONDS = 10
+NEW_TAGS = (
+    "INSERT INTO leaf_alloc (biz_tag, max_id, step)"
+    " SELECT 'tag-' || n, 1, 10000 FROM generate_series(1, {count}) n"
+)
+
+
+def tags(bench: Bench) -> None:
+    """Every tag is loaded, and the requests go round them all."""
+    few, some, many = counts = (1, 10_000, 100_000)
+    servers, load_seconds = {}, {}
+    for count in counts:
+        sql(store := bench.store(), NEW_TAGS.format(count=count))
+        servers[count] = bench.serve(store)
+        load_seconds[count] = _load_every_tag(servers[count], count)
+    runs = bench.race(
+        {f"{n:,} tags": partial(wrk, servers[n], "/segment/tag-", tags=n) for n in counts}
+    )
+    before = {n: cpu_seconds(servers[n].pid) for n in counts}
+    time.sleep(IDLE_SECONDS)
+    idle = {n: 100 * (cpu_seconds(servers[n].pid) - before[n]) / IDLE_SECONDS for n in counts}
+    memory = {n: megabytes(servers[n].pid) for n in counts}
+    table(
+        ["Tags", "Loading them all, s", "Memory, MB", "Idle, % of a core"],
+        (
+            [f"{n:,}", f"{load_seconds[n]:.1f}", f"{memory[n]:.0f}", f"{idle[n]:.1f}"]
+            for n in counts
+        ),
+    )
+    at_few, at_some, at_many = runs.values()
+    bench.at_least("10,000 tags over one, rate", ratios(at_some, at_few), 0.8)
+    bench.at_most("10,000 tags, memory in MB", [memory[some]], 150)
+    bench.at_most("10,000 tags, idle, % of a core", [idle[some]], 3)
+    for what, growth in {
+        "CPU per request": ratios(at_many, at_some, "cpu_us"),
+        "time to load": [load_seconds[many] / load_seconds[some]],
+        "memory": [memory[many] / memory[some]],
+    }.items():
+        bench.at_most(f"100,000 tags over 10,000, {what}", growth, many / some)
+    print(f"\nEach tag adds {1000 * (memory[many] - memory[few]) / many:.1f} kB.")
+
+
+def _load_every_tag(server, count: int) -> float:
+    def load(first: int) -> None:
+        with connect(server) as peer:
+            for number in range(first, count + 1, 16):
+                reply = ask(peer, message(f"/segment/tag-{number}"))
+                if reply.status != 200:
+                    raise AssertionError(f"tag-{number}: {reply}")
+
+    eventually(lambda: server.get(f"/segment/tag-{count}").status == 200, 300)
+    began = time.perf_counter()
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(load, range(1, 17)))
+    return time.perf_counter() - began
+
+
+def connections(bench: Bench) -> None:
+    some, many = counts = (500, 5000)
+    server = bench.serve(bench.store(step=10_000_000))
+    wrk(server, PATH, 1)
+    empty, memory = megabytes(server.pid), {}
+    with contextlib.ExitStack() as stack:
+        for number in range(1, many + 1):
+            ask(stack.enter_context(connect(server)))
+            if number in counts:
+                memory[number] = megabytes(server.pid)
+    runs = bench.race(
+        {f"{n:,} connections": issuing(server, PATH, connections=n) for n in (CONNECTIONS, *counts)}
+    )
+    print(f"\nEach connection adds {1000 * (memory[many] - empty) / many:.1f} kB.")
+    _, at_some, at_many = runs.values()
+    for what, growth in {
+        "CPU per request": ratios(at_many, at_some, "cpu_us"),
+        "memory": [memory[many] / memory[some]],
+    }.items():
+        bench.at_most(f"5,000 connections over 500, {what}", growth, many / some)
+
+
+def workers(bench: Bench) -> None:
+    """The workers share one core, so this shows their overhead and spread, not a higher rate."""
+    store = bench.store(step=10_000_000)
+    one, four = bench.serve(store), bench.serve(store, "workers = 4")
+    check_distinct(four, PATH)
+    parent = psutil.Process(four.pid)
+    before = {each.pid: cpu_seconds(each.pid) for each in parent.children()}
+    runs = bench.race({"1 process": partial(wrk, one, PATH), "4 workers": partial(wrk, four, PATH)})
+    spent = [cpu_seconds(pid) - seconds for pid, seconds in before.items()]
+    print(f"\nShares of the CPU time: {', '.join(f'{each / sum(spent):.1%}' for each in spent)}.")
+    overhead = ratios(runs["4 workers"], runs["1 process"], "cpu_us")
+    bench.at_most("4 workers over 1 process, CPU per request", overhead, 1.25)
+    bench.at_most("Busiest worker over the idlest", [max(spent) / min(spent)], 1.25)
+
+    began = sum(parent.cpu_times()[:2])
+    alone, dealt = (wrk(each, PATH, 1, headers=["Connection: close"]) for each in (one, four))
+    dealing = 1e6 * (sum(parent.cpu_times()[:2]) - began) / dealt.requests
+    print(
+        f"\nA new connection for each request costs {alone.cpu_us:.0f} µs in one process, and "
+        f"{dealt.cpu_us:.0f} µs with workers, of which {dealing:.0f} µs is the parent's."
+    )
