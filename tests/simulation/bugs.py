@@ -124,10 +124,11 @@ async def home_moves_without_counters(real, home, masters):
 
 
 @_bug(Sequences, "_reserve", "order", lambda plan: plan.sequences)
-async def sequence_reserves_ahead(real, sequences, tag, count):
+async def sequence_reserves_ahead(real, sequences, tag, counts):
+    count = sum(counts)
     spare = vars(sequences).setdefault("spare", {})
     if len(spare.get(tag, ())) < count:
-        spare[tag] = await real(sequences, tag, 2 * count)
+        spare[tag] = await real(sequences, tag, [count, count])
     ids, spare[tag] = spare[tag][:count], spare[tag][count:]
     return ids
 

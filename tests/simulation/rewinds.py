@@ -57,7 +57,7 @@ def _past(world, host, depth):
     newcomer = world.hosts.index(host) >= world.plan.masters
     for table, stored in host.history[: -depth - 1 : -1]:
         if CLUSTER_KEY not in stored or (ERA_KEY in host.stored and ERA_KEY not in stored):
-            break
+            break  # `migrate` writes both
         for tag in host.table.keys() - table.keys():
             # A row may be lost only if the other masters' rows tell that it existed.
             if not (far and tag != HAND_TAG and newcomer):
@@ -119,7 +119,7 @@ def _keep_calm(world):
 
 def _rewind(world, host, depth, past, *, new_identity):
     world.rewinds += 1
-    if len(past[0]) < len(host.table) or past[1][CLUSTER_KEY] != host.stored[CLUSTER_KEY]:
+    if len(past[0]) < len(host.table) or past[1].get(CLUSTER_KEY) != host.stored.get(CLUSTER_KEY):
         world.tally["rewind past a change of masters"] += 1
         _keep_calm(world)
     if len(past[0]) < len(host.table):
