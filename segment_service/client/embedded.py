@@ -2,14 +2,13 @@
 
 import asyncio
 import multiprocessing.util
-import os
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from segment_service.client.loop_thread import LoopThread, stop_all
+from segment_service.client.native import is_uwsgi_master
 from segment_service.client.source import ClosedError, Key
 from segment_service.core.forks import PerProcess
 from segment_service.errors import ConfigError, SegmentServiceError, UnavailableError
@@ -34,14 +33,6 @@ def settings_for(urls: Sequence[str], config: Path | None) -> Settings:
     return settings
 
 
-def _is_uwsgi_master() -> bool:
-    """Such a process forks in C at any moment, and a running thread could freeze the worker."""
-    uwsgi = sys.modules.get("uwsgi")
-    if uwsgi is None or not hasattr(uwsgi, "masterpid"):
-        return False
-    return uwsgi.worker_id() == 0 and uwsgi.masterpid() in (0, os.getpid())
-
-
 class Embedded:
     def __init__(self, settings: Settings, timeout: float) -> None:
         self.stampers: dict[str, Stamper] = {}
@@ -64,7 +55,7 @@ class Embedded:
             self._trouble = str(error)
             raise
         self._trouble = ""
-        if (rest := _is_uwsgi_master()) or key not in self._drawn:
+        if (rest := is_uwsgi_master()) or key not in self._drawn:
             self._drawn.add(key)
             loop.settle(rest=rest)
         return ids

@@ -11,6 +11,7 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
+from segment_service.client.native import is_uwsgi_master
 from segment_service.client.runtime import Runtime
 from segment_service.client.source import Key, Source, WrongPeerError, may_pass
 from segment_service.client.supply import LONGEST_PAUSE, Parts, Supply
@@ -38,6 +39,14 @@ class Leases(Supply):
         self._lock_free = getattr(sys, "_is_gil_enabled", lambda: True)()
 
     def _from_memory(self, count: int) -> Parts | None:
+        try:
+            return self._cut(count)
+        except BaseException:
+            # Ctrl-C or a task's time limit can strike half-way through a change of the buffer.
+            self._buffer = Buffer(THRESHOLD)
+            raise
+
+    def _cut(self, count: int) -> Parts | None:
         buffer = self._buffer
         if length_hint(self.at_hand) + buffer.held < count:
             return None
@@ -58,7 +67,7 @@ class Leases(Supply):
         return min(LONGEST_RUN, self._buffer.stride)
 
     def _wants_more(self) -> bool:
-        return self._due and self._runtime.now() >= self._prefetch_at
+        return self._due and self._runtime.now() >= self._prefetch_at and not is_uwsgi_master()
 
     def _plan(self) -> int:
         wanted = sum(waiter.count for waiter in self._waiters if not waiter.future.done())

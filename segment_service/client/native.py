@@ -1,6 +1,7 @@
 """Threading that still works under gevent's patches, and in a child forked in C."""
 
 import _thread
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -60,6 +61,14 @@ class DaemonExecutor(ThreadPoolExecutor):
         self.jobs.add(future)
         threading.Thread(target=run, name="segment-service", daemon=True).start()
         return future
+
+
+def is_uwsgi_master() -> bool:
+    """Such a process forks in C at any moment, and a running thread could freeze the worker."""
+    uwsgi = sys.modules.get("uwsgi")
+    if uwsgi is None or not hasattr(uwsgi, "masterpid"):
+        return False
+    return uwsgi.worker_id() == 0 and uwsgi.masterpid() in (0, os.getpid())
 
 
 def gevent_monkey() -> Any:

@@ -76,7 +76,7 @@ class Supply(ABC):
         with self._lock:
             join = None if self._fetching else self._join
         if join:
-            join(0.05)
+            join(1.0)
 
     def overdue(self, count: int, timeout: float) -> UnavailableError:
         wanted = "an ID" if count == 1 else f"{count} IDs"

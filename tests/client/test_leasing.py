@@ -7,6 +7,7 @@ import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -93,6 +94,33 @@ def test_threads_that_switch_all_the_time_get_distinct_rising_ids(peer, monkeypa
         sys.setswitchinterval(interval)
     assert len(set().union(*drawn)) == 300 * sum(range(1, 9))
     assert all(ids == sorted(ids) for ids in drawn)
+
+
+def test_an_interrupt_at_any_line_of_the_buffer_costs_a_gap_at_most(peer):
+    def draw_interrupted_at(line):
+        lines = itertools.count()
+
+        def interrupt(frame, event, _):
+            if not frame.f_code.co_filename.endswith(("buffer.py", "leasing.py")):
+                return None
+            if event == "line" and next(lines) == line:
+                raise KeyboardInterrupt
+            return interrupt
+
+        orders = Client(peer.url, timeout=60).segment("order")
+        ids = orders.take(50) + orders.take(49)
+        sys.settrace(interrupt)
+        try:
+            with suppress(KeyboardInterrupt):
+                ids.append(orders.next())  # the last of its lease
+        finally:
+            sys.settrace(tracer)
+        ids += orders.take(3)
+        assert len(set(ids)) == len(ids)
+        return next(lines) > line
+
+    tracer = sys.gettrace()
+    assert len(list(itertools.takewhile(draw_interrupted_at, itertools.count()))) > 20
 
 
 def test_a_copy_or_pickle_never_clones_the_range(peer):

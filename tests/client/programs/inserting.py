@@ -22,4 +22,4 @@ def application(environ, start_response):
     return []
 
 
-insert([orders.next()])
+insert([orders.next() for _ in range(20)][-1:])  # enough for a prefetch to be due
