@@ -69,9 +69,9 @@ class Codes:
             try:
                 records = await self._home.records(pin_key("code", name))
                 if check_pin(records, "code", name, code.pin):
-                    findings.append(Finding("ok", f"code {name}: the settings are the pinned ones"))
+                    findings.append(Finding("ok", f"{name}: the settings are the pinned ones"))
             except (ConfigError, UnavailableError) as error:
-                findings.append(Finding("risk", f"code {name}: {error}"))
+                findings.append(Finding("risk", f"{name}: {error}"))
         return findings
 
     async def _pinned(self, name: str) -> _Code:

@@ -75,6 +75,8 @@ class SnowflakeSettings(Section):
     @field_validator("layout", mode="before")
     @classmethod
     def _preset_or_widths(cls, layout: Any) -> Any:
+        if not isinstance(layout, str | dict | LayoutSettings):
+            raise ValueError("must be a preset's name, or a table like { worker_bits = 8 }")
         return layout if isinstance(layout, str) else LayoutSettings.model_validate(layout)
 
     @field_validator("worker", mode="before")

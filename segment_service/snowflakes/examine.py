@@ -40,7 +40,7 @@ async def examine_generator(
         findings += [_judge_skew(skew_ms, config), *_judge_pool(records, config)]
     except SegmentServiceError as error:
         findings.append(Finding("risk", str(error)))
-    return [Finding(f.level, f"snowflake {name}: {f.text}", f.cure) for f in findings]
+    return [Finding(f.level, f"{name}: {f.text}", f.cure) for f in findings]
 
 
 def _judge_skew(skew_ms: float, config: SnowflakeSettings) -> Finding:

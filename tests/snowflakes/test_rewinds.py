@@ -95,6 +95,30 @@ async def test_an_expired_lease_that_a_rewind_brings_back_is_not_extended(world)
 
 
 @in_a_world
+async def test_a_renewal_that_lands_after_its_lease_and_a_failover_is_void(world):
+    old = await world.start(**ONE_ID)
+    old.put_delay, snapshot = 28, world.snapshot()
+    await sleep(30.1)
+    successor = await world.start(**ONE_ID)
+    successor.cut, old.put_delay = True, 0
+    world.rewind(snapshot)
+    assert await draw_together([old, successor], 10) == [0, 20]
+
+
+@in_a_world
+async def test_a_lost_renewal_is_enough_to_show_a_silent_rewind(world):
+    options = {"worker_range": (1, 2), "lease": 30}
+    live = await world.start(**options)
+    snapshot = world.snapshot()
+    hidden = await world.start(**options)
+    await sleep(5)
+    hidden.cut = True
+    world.rewind(snapshot, silently=True)
+    await sleep(1.1)
+    assert await draw_together([live, hidden, await world.start(**options)], 20) == [40, 40, 0]
+
+
+@in_a_world
 async def test_a_failover_between_the_read_and_the_grant_is_noticed(world):
     snapshot = await used_once(world)
     hidden = await world.start(**ONE_ID)
@@ -114,6 +138,7 @@ async def test_a_holder_gives_way_to_one_that_came_before_it_saw_the_rewind(worl
     new = await world.start(**ONE_ID)
     await sleep(1.1)
     assert await draw_together([old, new], 50) == [0, 100]
+    assert world.items["lease/era"].value["rewound_ms"]
 
 
 @in_a_world

@@ -190,6 +190,15 @@ def test_a_process_that_wakes_late_gives_its_lease_check_a_moment():
     assert rig.one() is not None
 
 
+def test_a_new_lease_starts_above_every_tag_of_the_old_one():
+    rig = Rig("tag")
+    rig.elapsed = 1000
+    rig.one()
+    rig.error = -100
+    rig.stamper.grant(4, T, T + 600_000, T)
+    assert rig.one() is None
+
+
 def test_a_revoked_stamper_has_nothing_to_draw_from():
     rig = Rig(borrow_ms=10)
     rig.one()

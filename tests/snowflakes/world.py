@@ -83,7 +83,8 @@ class Node(Home):
     def __init__(self, world, settings, clock_error):
         self.world, self.settings, self.clock_error = world, settings, clock_error
         self.cut = False
-        self.before_put = self.after_put = lambda key: None
+        self.put_delay = 0.0
+        self.after_put = lambda key: None
         self.flakes = Snowflakes(
             settings,
             self,
@@ -108,7 +109,7 @@ class Node(Home):
 
     async def put(self, key, value, version):
         await self._travel()
-        self.before_put(key)
+        await asyncio.sleep(self.put_delay)
         old = self.world.items.get(key)
         if version != (old and old.version):
             return None
