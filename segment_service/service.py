@@ -64,7 +64,7 @@ class Service:
                 await prepare_default_store(self.masters)
             await self.watch.start()
             if not self._embedded:
-                await self.tokens.start()
+                await self.tokens.start(wait=self.settings.auth == "token")
             await self.codes.start()
             await self.snowflakes.start(lazy=self._embedded)
         except BaseException:

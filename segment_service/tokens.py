@@ -25,7 +25,7 @@ REVOKED_FILE = "revoked-tokens"
 _ID_LENGTH = 12
 _RACES = 20
 _LEAST_PAUSE = 0.1  # between reads, however many wrong tokens arrive
-_LOOK_SECONDS = 1.0  # how long a request with an unknown token waits for a read
+_LOOK_SECONDS = 2.0  # how long a request with an unknown token waits for a read
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +73,18 @@ def digest_of(secret: str | bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def _readable(items: dict[str, Record]) -> list[Token]:
+    tokens = []
+    for key, record in items.items():
+        try:
+            tokens.append(Token.parse(key, record))
+        except (KeyError, TypeError):
+            log.warning("the record %r is damaged, so that token is refused", key[:18])
+    return tokens
+
+
 async def list_tokens(home: Home) -> list[Token]:
-    items = (await home.records(PREFIX)).items
-    tokens = [Token.parse(key, record) for key, record in items.items()]
+    tokens = _readable((await home.records(PREFIX)).items)
     return sorted(tokens, key=lambda token: (token.created_ms, token.digest))
 
 
@@ -116,21 +125,19 @@ async def import_token(home: Home, secret: str, tags: Iterable[str], name: str =
 
 
 async def revoke_token(home: Home, id_or_secret: str) -> Token:
+    digest = digest_of(id_or_secret)
     for _ in range(_RACES):
-        found = [
-            (token, record)
-            for key, record in (await home.records(PREFIX)).items.items()
-            if (token := Token.parse(key, record)).id == id_or_secret
-            or token.digest == digest_of(id_or_secret)
-        ]
+        items = (await home.records(PREFIX)).items
+        found = [t for t in _readable(items) if t.id == id_or_secret or t.digest == digest]
         if not found:  # not repeated in the message, since it may be a secret
             raise AuthError("there is no such token. `token list` shows each one's ID")
-        if all([await _mark_revoked(home, token, record) for token, record in found]):
-            return replace(found[0][0], revoked=True)
+        if all([await _mark_revoked(home, token, items) for token in found]):
+            return replace(found[0], revoked=True)
     raise UnavailableError("other commands keep changing the token. Try again")
 
 
-async def _mark_revoked(home: Home, token: Token, record: Record) -> bool:
+async def _mark_revoked(home: Home, token: Token, items: dict[str, Record]) -> bool:
+    record = items[PREFIX + token.digest]
     value = record.value | {"revoked": True}
     return token.revoked or bool(await home.put(PREFIX + token.digest, value, record.version))
 
@@ -146,7 +153,7 @@ class Tokens:
         self._valid: dict[str, Token] = {}
         self._revoked: set[str] = set()
         self._seen: dict[str, Record] = {}
-        self._error: str | None = None
+        self._failing = False
         self._wake = asyncio.Event()
         self._next_read = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -160,7 +167,7 @@ class Tokens:
         if not secret:
             raise AuthError("a token is needed: send `Authorization: Bearer TOKEN`")
         digest = digest_of(secret)
-        if digest not in self._valid and digest not in self._revoked and not self._error:
+        if digest not in self._valid and digest not in self._revoked and not self._failing:
             await self._look_again()
         if digest in self._revoked:
             raise AuthError("the token was revoked. `token create` makes a new one")
@@ -174,11 +181,13 @@ class Tokens:
             )
         return token
 
-    async def start(self) -> None:
+    async def start(self, *, wait: bool) -> None:
+        """With `wait`, give the first read a moment to end."""
         with suppress(OSError):  # the marks file, beside it, reports trouble with the directory
             self._revoked.update(self._file.read_text(errors="replace").split())
         self._task = asyncio.create_task(self._follow())
-        await self._look_again()
+        if wait:
+            await self._look_again()
 
     async def close(self) -> None:
         if self._task:
@@ -199,11 +208,11 @@ class Tokens:
             began = now()
             try:
                 await self._read()
-                self._error = None
-            except Exception as error:  # the watch logs an outage
-                self._error = repr(error)
+                self._failing = False
+            except Exception:  # the watch logs an outage
+                self._failing = True
             done.set()
-            pause = min(max(_LEAST_PAUSE, 4 * (now() - began)), self._interval)
+            pause = min(max(_LEAST_PAUSE, now() - began), self._interval)
             await asyncio.sleep(pause)
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._interval - pause):
@@ -214,12 +223,7 @@ class Tokens:
         self.read_at = asyncio.get_running_loop().time()
         if items == self._seen:
             return
-        tokens = []
-        for key, record in items.items():
-            try:
-                tokens.append(Token.parse(key, record))
-            except (KeyError, TypeError):
-                log.warning("the record %r is damaged, so that token is refused", key[:18])
+        tokens = _readable(items)
         fresh = {token.digest for token in tokens if token.revoked} - self._revoked
         self._revoked |= fresh
         self._valid = {each.digest: each for each in tokens if each.digest not in self._revoked}
@@ -227,7 +231,7 @@ class Tokens:
             await asyncio.to_thread(self._remember, fresh)
         for token in tokens:
             undone = token.digest in self._revoked and not token.revoked
-            if undone and await _mark_revoked(self._home, token, items[PREFIX + token.digest]):
+            if undone and await _mark_revoked(self._home, token, items):
                 log.warning("token %s came back with a restore, and is revoked again", token.id)
         self._seen = items
 

@@ -28,7 +28,7 @@ _PROBLEM_HEADERS = {401: "WWW-Authenticate", 503: "Retry-After"}
 _NAME: Schema = {"type": "string", "minLength": 1}
 _IN_PATH = {
     "tag": {**_NAME, "examples": ["demo"]},
-    "name": _NAME,
+    "name": {**_NAME, "examples": ["default"]},
     "code": _NAME,
     "id": {**_NAME, "examples": ["017f22e2-79b0-7cc3-98c4-dc0c0c07398f"]},
     "version": {"type": "integer", "enum": list(UUID_VERSIONS)},

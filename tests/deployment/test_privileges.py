@@ -1,0 +1,111 @@
+"""Runs the grants of docs/operations.md as they are written there."""
+
+import re
+import secrets
+
+import pytest
+
+from segment_service.errors import SegmentServiceError
+from segment_service.segments.membership import migrate
+from segment_service.segments.tags import Tags
+from segment_service.tokens import create_token, revoke_token
+from tests.support.product import ROOT
+from tests.support.redis_server import Redis, redis_command
+from tests.support.sql import sql
+from tests.support.urls import with_database, with_login
+from tests.support.waiting import eventually
+from tests.web.stocked import QUICK, REWIND, bearing, scrape, stock, with_masters
+
+HEADINGS = {"postgres": "PostgreSQL", "mariadb": "MySQL and MariaDB", "redis": "Redis"}
+
+
+def blocks(kind):
+    manual = (ROOT / "docs/operations.md").read_text()
+    section = manual.split(f"### {HEADINGS[kind]}\n")[1].split("\n##")[0]
+    return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+
+
+class Granted:
+    """A new database, migrated by its owner. Names are made unique, as the server is shared."""
+
+    def __init__(self, kind, admin_url):
+        name = f"least_{secrets.token_hex(4)}"
+        sql(admin_url, f"CREATE DATABASE {name}")
+        self.admin = with_database(admin_url, name)
+        self.owner, self.server = (
+            with_login(self.admin, f"{name}_{role}", "PASSWORD") for role in ("owner", "server")
+        )
+        before, self.grants = (
+            re.sub(r"\bids(?=[._])", name, block).strip(";\n").split(";\n")
+            for block in blocks(kind)
+        )
+        for statement in before:
+            sql(self.admin, statement)
+        with_masters([self.owner], migrate)
+        for statement in self.grants:
+            sql(self.admin, statement)
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def granted(request, admin_url):
+    return Granted(request.param, admin_url(request.param))
+
+
+def does_everything(serve, cli, url, rewind):
+    async def admin_secret(masters):
+        return (await create_token(masters.home, admin=True))[0]
+
+    secret = with_masters([url], admin_secret)
+    admin = bearing(secret)
+    server = serve(url, config=f'auth = "token"\n{QUICK}[code.links]\ntag = "order"')
+    assert server.post("/admin/tags", json={"name": "order"}, headers=admin).status == 201
+    edit = {"step": 10, "to": 50, "description": "Orders"}
+    assert server.request("PATCH", "/admin/tags/order", json=edit, headers=admin).status == 200
+    for path in ("/segment/order", "/sequence/order", "/snowflake", "/code/links", "/admin/tags"):
+        assert server.get(path, headers=admin).status == 200
+    cli("doctor", stores=[url])
+    assert "WARNING" not in server.log
+
+    rewind()
+    eventually(lambda: server.get("/sequence/order", headers=admin).ids[0] > 1_000_000)
+    assert scrape(server, admin)["segment_ready"]
+    with_masters([url], lambda masters: revoke_token(masters.home, secret))
+    eventually(lambda: server.get("/ulid", headers=admin).status == 401)
+    assert server.stop() == 0
+
+
+def test_the_grants_are_enough(granted, serve, cli):
+    does_everything(serve, cli, granted.server, lambda: sql(granted.admin, REWIND))
+    for statement in ("DELETE FROM segment_record", "TRUNCATE leaf_alloc", "DROP TABLE leaf_alloc"):
+        with pytest.raises(Exception, match=r"denied|must be owner"):
+            sql(granted.server, statement)
+
+
+def test_each_grant_is_needed(granted):
+    async def work(masters):
+        await Tags(masters).create(secrets.token_hex(4))
+        secret, _ = await create_token(masters.home)
+        await revoke_token(masters.home, secret)
+
+    for grant in granted.grants:
+        privileges, table, role = re.fullmatch("GRANT (.+) ON (.+) TO (.+)", grant).groups()
+        for privilege in privileges.split(", "):
+            sql(granted.admin, f"REVOKE {privilege} ON {table} FROM {role}")
+            with pytest.raises(SegmentServiceError, match="denied"):
+                with_masters([granted.server], work)
+            sql(granted.admin, grant)
+    with_masters([granted.server], work)
+
+
+def test_the_redis_rules_are_enough(running, serve, cli):
+    admin = running(Redis()).database()
+    redis_command(admin, *blocks("redis")[0].split())
+    url = with_login(admin, "ids_server", "PASSWORD")
+    stock(url)
+
+    def rewind():
+        redis_command(admin, "SET", "segment:counter:order", "1")
+
+    does_everything(serve, cli, url, rewind)
+    with pytest.raises(Exception, match="permission"):
+        redis_command(url, "DEL", "segment:counter:order")

@@ -1,0 +1,121 @@
+import asyncio
+
+import pytest
+
+from segment_service.errors import AuthError, BadInputError, ForbiddenError
+from segment_service.service import Service
+from segment_service.settings import Settings
+from segment_service.tokens import PREFIX, create_token, import_token, list_tokens, revoke_token
+from tests.support.waiting import eventually_async
+from tests.web.stocked import stock
+
+
+@pytest.fixture
+async def start(tmp_path):
+    started = []
+
+    async def start(url, interval=0.05, **options):
+        settings = Settings(stores=[url], data_dir=tmp_path, segment={"watch_interval": interval})
+        started.append(Service(settings, **options))
+        await started[-1].start()
+        return started[-1]
+
+    yield start
+    for service in started:
+        await service.close()
+
+
+def count_token_reads(service, monkeypatch):
+    reads, store = [], service.masters.listed[0].store
+    records = store.records
+
+    async def counted(*prefixes):
+        reads.extend(each for each in prefixes if each == PREFIX)
+        return await records(*prefixes)
+
+    monkeypatch.setattr(store, "records", counted)
+    return reads
+
+
+async def test_a_token_is_hashed_scoped_and_revoked_on_every_store(start, store_url):
+    stock(store_url)
+    service = await start(store_url)
+    home, tokens = service.masters.home, service.tokens
+    secret, token = await create_token(home, tags=["order", "订单"], name="shop")
+    assert secret[4:] not in repr(await home.records(PREFIX))
+    await eventually_async(lambda: tokens.allows(secret, "订单"))
+    assert tokens.allows(secret.encode(), None)
+    assert not tokens.allows(secret, "Order")
+    assert not tokens.allows(token.digest, "order")
+    with pytest.raises(ForbiddenError):
+        await tokens.check(secret, "other")
+
+    await revoke_token(home, token.id)
+    await eventually_async(lambda: not tokens.allows(secret, "order"))
+    with pytest.raises(AuthError, match="revoked"):
+        await tokens.check(secret, "order")
+
+
+async def test_a_new_token_needs_no_poll_and_wrong_ones_share_a_read(
+    start, sqlite_url, monkeypatch
+):
+    stock(sqlite_url)
+    service = await start(sqlite_url, interval=3600)
+    await eventually_async(lambda: service.tokens.read_at)
+    reads = count_token_reads(service, monkeypatch)
+    wrong = [service.tokens.check(f"wrong \udcff{number}") for number in range(500)]
+    refusals = await asyncio.gather(*wrong, return_exceptions=True)
+    assert {type(each) for each in refusals} == {AuthError}
+    assert len(reads) <= 2
+
+    secret, _ = await create_token(service.masters.home)
+    await eventually_async(lambda: service.tokens.check(secret), ignoring=(AuthError,))
+
+
+async def test_imports_add_tags_and_never_revive_a_token(start, sqlite_url):
+    stock(sqlite_url)
+    home = (await start(sqlite_url)).masters.home
+    await asyncio.gather(*(import_token(home, "pass word", [tag]) for tag in "abca"))
+    assert (await list_tokens(home))[-1].tags == {"a", "b", "c"}
+    await revoke_token(home, "pass word")
+    assert (await import_token(home, "pass word", ["a", "d"])).revoked
+    assert (await import_token(home, "no tags", [])).covers("a") is False
+    with pytest.raises(BadInputError):
+        await import_token(home, "", ["a"])
+
+
+async def test_a_restore_does_not_revive_a_token_even_over_a_restart(start, sqlite_url):
+    stock(sqlite_url)
+    first = await start(sqlite_url)
+    secret, token = await create_token(first.masters.home)
+    await revoke_token(first.masters.home, token.id)
+    await eventually_async((first.settings.data_dir / "revoked-tokens").exists)
+    await first.tokens.close()
+    home, key = first.masters.home, PREFIX + token.digest
+    assert await home.put(key, token.as_value(), (await home.records(key)).items[key].version)
+
+    second = await start(sqlite_url)
+    with pytest.raises(AuthError, match="revoked"):
+        await second.tokens.check(secret)
+
+    async def revoked_again():
+        return (await home.records(key)).items[key].value["revoked"]
+
+    await eventually_async(revoked_again)
+
+
+async def test_a_damaged_record_spoils_only_its_own_token(start, sqlite_url):
+    stock(sqlite_url)
+    service = await start(sqlite_url)
+    await service.masters.home.put(PREFIX + "0" * 64, {"tags": 7}, None)
+    secret, token = await create_token(service.masters.home)
+    await eventually_async(lambda: service.tokens.allows(secret, "order"))
+    assert token in await list_tokens(service.masters.home)
+    assert (await revoke_token(service.masters.home, token.id)).revoked
+
+
+async def test_an_embedded_service_reads_no_tokens(start, sqlite_url):
+    stock(sqlite_url)
+    embedded, server = await start(sqlite_url, embedded=True), await start(sqlite_url)
+    await eventually_async(lambda: server.tokens.read_at)
+    assert embedded.tokens.read_at is None

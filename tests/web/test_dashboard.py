@@ -1,0 +1,192 @@
+"""The dashboard in Chromium, over 10,000 tags."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from segment_service.stores.base import Change, Row, State
+from segment_service.tokens import revoke_token
+from tests.support.product import Server
+from tests.support.programs import find_program
+from tests.support.proxy import FaultProxy
+from tests.support.sql import sql
+from tests.web.stocked import MARKUP, QUICK, REWIND, new_token, secret_of, stock, with_masters
+
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
+BIG = 2**53 + 1
+DESCRIPTION = "</noscript></script><b>bold</b>\nsecond line"
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = find_program("chromium", "chromium-browser", "google-chrome", package="chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script's error, a breach of the page's policy or an outside request."""
+    page = browser.new_page(viewport={"width": 1360, "height": 900})
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def server(new_store):
+    url = new_store("sqlite")
+    tags = {
+        "order": {"ceiling": 4004, "description": "Checkout"},
+        MARKUP: {"description": DESCRIPTION},
+    }
+    admin = stock(url, **tags)
+
+    async def add_many(masters):
+        (master,) = masters.listed
+        row = Row("", 1, 1000, state=State.LIVE, masters=master.uuid, identity=master.identity)
+        rows = [row._replace(biz_tag=f"bulk-{number:04}") for number in range(9998)]
+        assert await master.store.write([Change(None, each) for each in rows])
+
+    with_masters([url], add_many)
+    with Server(url, config='compat = ["leaf"]') as server:
+        server.admin = admin
+        yield server
+
+
+def names(page):
+    return page.locator("#tags .name")
+
+
+def test_the_keyboard_pages_searches_and_decodes(page, server):
+    page.goto(server.url)
+    expect(page.locator("#place")).to_contain_text(re.compile(r"10,00\d tags · page 1 of 20\d"))
+    expect(names(page)).to_have_count(50)
+    page.keyboard.press("]")
+    expect(page.locator("#place")).to_contain_text("page 2 of")
+    page.keyboard.type("/BULK-123")
+    expect(names(page)).to_have_text([f"bulk-123{digit}" for digit in range(10)])
+    for key in ("ArrowDown", "j", "j", "k", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("dialog")).to_contain_text("Edit bulk-1231")
+    page.keyboard.press("Escape")
+    expect(names(page).nth(1)).to_be_focused()
+
+    page.keyboard.type("d017f22e2-79b0-7cc3-98c4-dc0c0c07398f\n")
+    expect(page.locator("#decoded")).to_contain_text("2022-02-22T19:22:22.000Z")
+    page.keyboard.type("x\n")
+    expect(page.locator("#decode .error")).to_contain_text("is not an ID")
+
+
+def test_a_row_follows_its_buffers(page, server):
+    server.get("/segment/order?count=50")
+    page.goto(server.url)
+    page.fill("#search", "checkout")
+    row = page.locator("#tags tbody tr")
+    expect(row).to_have_count(1)
+    expect(row.locator(".current")).to_have_text("950 of 1K")
+    expect(row.locator(".queued")).to_have_text("not loaded")
+    expect(row.locator(".headroom")).to_have_text("3K · 75%")
+    server.get("/segment/order?count=550")
+    expect(row.locator(".current i")).to_have_attribute("style", "width: 40%;")
+    expect(row.locator(".queued")).to_contain_text("ready")
+    expect(row.locator("polyline")).to_have_attribute("points", re.compile(r"\d \d"))
+    expect(row.locator(".seconds")).to_have_text(re.compile(r"\d+ (s|min|h)"))
+    expect(page.locator("#leases")).to_contain_text(re.compile(r"worker \d+.*min left"))
+
+
+def test_a_tag_is_created_and_edited_with_an_admin_token(page, server):
+    page.goto(server.url)
+    page.get_by_role("button", name="New tag").click()
+    page.keyboard.type("née #1?")
+    page.get_by_label("Start").fill(f"{BIG:,}")
+    page.get_by_label("Admin token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator("#editor .error")).to_contain_text("not known")
+    page.get_by_label("Admin token").fill(secret_of(server.admin))
+    page.keyboard.press("Enter")
+    expect(names(page)).to_have_text(["née #1?"])
+
+    names(page).click()
+    page.get_by_label("Step").fill("77")
+    page.get_by_label("Disabled").check()
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#tags .state")).to_have_text("disabled")
+    (row,) = server.get("/admin/tags/n%C3%A9e%20%231%3F").json()["stores"]
+    assert (row["max_id"], row["step"], row["ceiling"]) == (str(BIG), 77, str(2**63 - 1))
+
+
+def test_markup_stays_text_and_leaf_s_pages_show_it(page, server):
+    page.goto(f"{server.url}/db/")
+    expect(page.get_by_role("columnheader", name="Counter")).to_be_visible()
+    page.fill("#search", "<img")
+    expect(names(page)).to_have_text([MARKUP])
+    assert page.locator(".note").text_content() == DESCRIPTION
+    names(page).click()
+    expect(page.locator("#editor-title")).to_have_text(f"Edit {MARKUP}")
+    assert page.locator("img, b").count() == 0
+    assert page.title() == "segment-service"
+    for path in ("/cache", "/db"):
+        text = server.get(f"{path}?search=img").text
+        assert "<td>&lt;img src=x" in text
+        assert "<b>" not in text
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(page, server):
+    light, dark = "rgb(244, 245, 247)", "rgb(14, 17, 22)"
+    page.goto(server.url)
+    expect(page.locator("body")).to_have_css("background-color", light)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_role("button", name="Theme").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_the_server_orders_and_pages(server):
+    def listed(query):
+        return [tag["name"] for tag in server.get(f"/dashboard.json?{query}").json()["tags"]]
+
+    server.get("/segment/bulk-7777?count=100000")
+    assert listed("order=headroom")[0] == "order"
+    assert listed("search=bulk-7&order=name&page=2")[:2] == ["bulk-7050", "bulk-7051"]
+    assert listed("search=bulk-7&order=name&page=99")[-1] == "bulk-7999"
+    for order in ("use", "rate", "runway"):
+        assert listed(f"search=bulk-7&order={order}")[0] == "bulk-7777"
+    assert len(server.get("/admin/tags").json()) >= 10_000
+
+
+def test_a_locked_page_asks_for_a_token_and_shows_trouble(page, serve, running, postgres_url):
+    stock(postgres_url, order={})
+    scoped, secret = new_token(postgres_url, tags=["order"]), new_token(postgres_url)
+    proxy = running(FaultProxy(postgres_url))
+    server = serve(proxy.url, config=f'auth = "token"\n{QUICK}')
+    assert page.goto(server.url).status == 401
+    expect(page.locator("#sign-in input")).to_be_focused()
+    page.keyboard.type(f"{scoped}\n")
+    expect(page.locator("#sign-in .error")).to_contain_text("only some")
+    page.keyboard.type(f"{secret}\n")
+    expect(names(page)).to_have_text(["order"])
+    page.reload()
+    expect(page.locator("#health")).to_have_text("Healthy")
+
+    proxy.cut()
+    expect(page.locator("#stores .pill")).to_have_text("down")
+    expect(names(page)).to_have_text(["order"])
+    sql(postgres_url, REWIND)
+    proxy.heal()
+    expect(page.locator("#alarms")).to_contain_text("went back in time")
+
+    with_masters([postgres_url], lambda masters: revoke_token(masters.home, secret))
+    expect(page.locator("#sign-in .error")).to_contain_text("revoked")
+    expect(page.locator("main")).to_be_hidden()
