@@ -15,7 +15,7 @@ down_revision = None
 CHECKS = {
     "leaf_alloc_step": "step IS NOT NULL AND step >= 1",
     "leaf_alloc_max_id": "max_id IS NOT NULL AND max_id >= 0",
-    "leaf_alloc_stripe": "COALESCE(remainder >= 0 AND remainder < delta, FALSE)",
+    "leaf_alloc_stripe": "(remainder >= 0 AND remainder < delta) IS TRUE",
     "leaf_alloc_state": "state IN ('unchecked', 'live', 'paused', 'retired')",
 }
 NO_DELETE = "leaf_alloc: a forgotten counter repeats IDs; use tag disable"

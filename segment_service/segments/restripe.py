@@ -74,6 +74,8 @@ async def restripe(
     rows = await _trusted_rows(reached, name)
     if len(rows) < len(reached) or any(row != _paused(row) for row in rows.values()):
         raise _interrupted(name)
+    if stripes.named(rows) - {master.uuid for master in reached} - set(absent):
+        raise _interrupted(name)  # a master has joined the tag meanwhile
     highest = max(floor or 0, *(row.max_id for row in rows.values()))
     generation = max(row.generation for row in rows.values()) + 1
     names = " ".join(sorted(master.uuid for master in kept))

@@ -29,8 +29,9 @@ _CURES = {
     1146: MIGRATE_CURE,
     1419: "Set log_bin_trust_function_creators = 1 while migrating, so triggers can be made",
     1698: LOGIN_CURE,
+    2061: "This login needs TLS: take ssl-mode=DISABLED out of the store's URL",
 }
-_SSL_MODES = ("DISABLED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+_SSL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 
 logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it logs every note that the server sends
 
@@ -51,10 +52,23 @@ class MysqlStore(SqlStore):
         url.allow_only("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "charset", "connect_timeout")
         if not url.database:
             raise ConfigError(f"{url.address} names no database. End the URL with /NAME")
-        self._tls = _tls_context(url)
+        self._transports = _transports(url)
         super().__init__(url, timeout, "mysql+asyncmy://", async_creator=self._connect_driver)
 
     async def _connect_driver(self) -> Any:
+        """The driver has no PREFERRED mode, so try each transport, the last good one first."""
+        errors = []
+        for tls in list(self._transports):
+            try:
+                connection = await self._connect_over(tls)
+            except (asyncmy.errors.Error, ssl.SSLError, ConnectionResetError) as error:
+                errors.append(error)
+            else:
+                self._transports.sort(key=lambda each: each is not tls)
+                return connection
+        raise max(errors, key=lambda error: _number(error) in _CURES)
+
+    async def _connect_over(self, tls: ssl.SSLContext | None) -> Any:
         host, port = self.url.hosts[0]
         where = {"unix_socket": host} if host.startswith("/") else {"host": host or "localhost"}
         async with asyncio.timeout(self._timeout):
@@ -64,7 +78,7 @@ class MysqlStore(SqlStore):
                 user=self.url.user or None,
                 password=self.url.password,
                 database=self.url.database,
-                ssl=self._tls,
+                ssl=tls,
                 charset="utf8mb4",
                 client_flag=_FOUND_ROWS,
                 # Strict, so that nothing is clamped; UTC, so that no hour comes twice.
@@ -141,14 +155,15 @@ class MysqlStore(SqlStore):
         return findings
 
 
-def _tls_context(url: StoreUrl) -> ssl.SSLContext | None:
+def _transports(url: StoreUrl) -> list[ssl.SSLContext | None]:
     options = url.options
     implied = "VERIFY_CA" if "ssl-ca" in options else "REQUIRED" if "ssl-cert" in options else ""
-    mode = options.get("ssl-mode", implied or "DISABLED").upper()
+    default = "DISABLED" if url.hosts[0][0].startswith("/") else "PREFERRED"
+    mode = options.get("ssl-mode", implied or default).upper()
     if mode not in _SSL_MODES:
         raise ConfigError(f"{url.address}: ssl-mode must be one of {', '.join(_SSL_MODES)}")
     if mode == "DISABLED":
-        return None
+        return [None]
     try:
         context = ssl.create_default_context(cafile=options.get("ssl-ca"))
         if "ssl-cert" in options:
@@ -156,9 +171,9 @@ def _tls_context(url: StoreUrl) -> ssl.SSLContext | None:
     except OSError as error:
         raise ConfigError(f"{url.address}: cannot load ssl-ca or ssl-cert: {error}") from None
     context.check_hostname = mode == "VERIFY_IDENTITY"
-    if mode == "REQUIRED":
+    if mode in ("PREFERRED", "REQUIRED"):
         context.verify_mode = ssl.CERT_NONE
-    return context
+    return [context, None] if mode == "PREFERRED" else [context]
 
 
 def _number(error: Exception) -> int:

@@ -6,6 +6,7 @@ from segment_service.errors import ConfigError, UnavailableError
 from segment_service.stores import opening
 from segment_service.stores.opening import open_store
 from segment_service.stores.urls import parse_url
+from tests.support.mariadb import MariaDB
 from tests.support.proxy import FaultProxy
 
 
@@ -67,6 +68,16 @@ async def test_libpq_parameters_reach_the_server_or_are_left_out(postgres_url):
     result = await store.run(lambda connection: connection.exec_driver_sql("SHOW work_mem"))
     await store.close()
     assert result.scalar() == "7MB"
+
+
+async def test_required_tls_never_falls_back_to_plain_text(running):
+    url = running(MariaDB(ssl="OFF")).database()
+    preferred, required = open_store(url), open_store(f"{url}?ssl-mode=REQUIRED")
+    assert await preferred.migrate()
+    with pytest.raises(UnavailableError):
+        await required.check_schema()
+    await preferred.close()
+    await required.close()
 
 
 async def test_a_frozen_first_host_does_not_block_the_second(postgres_url, running):
