@@ -14,7 +14,10 @@ def failover(world):
     host = world.random.choice(world.listed)
     if world.changes_masters():
         return
-    for depth in world.random.sample(_DEPTHS, 3):
+    depths = world.random.sample(_DEPTHS, 3)
+    if world.cluster().moves and world.random.random() < 0.5:
+        depths.insert(0, _DEPTHS[-1])  # far enough to undo the move
+    for depth in depths:
         depth, table, stored = _past(world, host, depth)
         if _is_covered(world, host, table):
             _rewind(world, host, depth, (table, stored), new_identity=True)
@@ -56,8 +59,8 @@ def _past(world, host, depth):
     far = _all_see_all(world)
     newcomer = world.hosts.index(host) >= world.plan.masters
     for table, stored in host.history[: -depth - 1 : -1]:
-        if CLUSTER_KEY not in stored or (ERA_KEY in host.stored and ERA_KEY not in stored):
-            break  # `migrate` writes both
+        if CLUSTER_KEY not in stored or (host is world.hosts[0] and ERA_KEY not in stored):
+            break  # from before the first `migrate` ended
         for tag in host.table.keys() - table.keys():
             # A row may be lost only if the other masters' rows tell that it existed.
             if not (far and tag != HAND_TAG and newcomer):
