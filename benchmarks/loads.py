@@ -154,6 +154,7 @@ def pgbench(server, url: str, statement: str, connections: int = CONNECTIONS):
         time.sleep(0.2)  # until its backends are reaped, their time would count twice or never
         return float(output.split("tps = ")[1].split()[0]), cpu_seconds(server.pid) - before
 
+    each_sends(1)
     rate, connecting = each_sends(1)
 
     def run(seconds: int) -> Run:

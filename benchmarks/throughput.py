@@ -20,7 +20,9 @@ def single(bench: Bench) -> None:
     ours, no_lane = bench.serve(store), bench.serve(store, NO_LANE)
     bench.at_most("Memory of an idle server, MB", [megabytes(ours.pid)], 100)
     redis = bench.contestant(Redis(appendonly="no"))
-    postgres = bench.contestant(Postgres())
+    postgres = Postgres()
+    (postgres.data / "pg_hba.conf").write_text("host all all 127.0.0.1/32 trust")  # cheap logins
+    bench.contestant(postgres)
     sql(database := postgres.database(), "CREATE SEQUENCE ids")
     runs = bench.race(
         {

@@ -66,6 +66,8 @@ class Connections:
         self.stopping = True
         self.answer = _decline
         self._timer.cancel()
+        for connection in self.open:
+            connection.stop()
         deadline = self.loop.time() + seconds
         while (self.open or self._opening) and self.loop.time() < deadline:
             self._sweep(_PARTING_SECONDS)
@@ -109,6 +111,7 @@ class Connection(asyncio.Protocol):
         "_framer",
         "_free",
         "_handler",
+        "_simple",
         "_transport",
         "_unread",
         "_write",
@@ -121,6 +124,7 @@ class Connection(asyncio.Protocol):
         self._framer = Framer()
         self._handler: Handler | None = None
         self._free = True  # nothing is held, owed or unread, so new bytes begin a request
+        self._simple = b""  # the last request that needed no framing; clients repeat themselves
         self._busy = False  # a reply is being made
         self._unread = False
         self._ended = False  # the client sends no more
@@ -145,7 +149,8 @@ class Connection(asyncio.Protocol):
             if isinstance(reply, bytes):
                 self._write(reply)
                 return
-            if reply or is_simple(data):
+            if reply or data == self._simple or is_simple(data):
+                self._simple = data
                 self._hand_over(data, reply)
                 return
         if not self._closing:
@@ -165,6 +170,10 @@ class Connection(asyncio.Protocol):
     def resume_writing(self) -> None:
         self._unread, self.since = False, None
         self._all.loop.call_soon(self._advance)
+
+    def stop(self) -> None:
+        if self._handler:
+            self._handler.is_last = True
 
     def abort(self) -> None:
         self._closing, self._free = True, False
@@ -234,7 +243,8 @@ class Connection(asyncio.Protocol):
             later.ids.add_done_callback(lambda _: self._write_later(later))
             return
         if self._handler is None:
-            self._handler = Handler(self._all.server, self._answered, lambda: self._all.stopping)
+            self._handler = Handler(self._all.server, self._answered)
+            self._handler.is_last = self._all.stopping
             self._handler.connection_made(self._transport)
         self._handler.data_received(request)
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from segment_service.web.framing import MALFORMED, MAX_BODY, MAX_HEAD
 from segment_service.web.problems import problem
@@ -18,11 +19,9 @@ _NEVER = 1e9  # the connection keeps the time limits
 class Handler(web.RequestHandler):
     """`answered` is told of each reply, and whether the connection stays open after it."""
 
-    __slots__ = ("_answered", "_is_last")
+    __slots__ = ("_answered", "is_last")
 
-    def __init__(
-        self, server: web.Server, answered: Callable[[bool], None], is_last: Callable[[], bool]
-    ) -> None:
+    def __init__(self, server: web.Server, answered: Callable[[bool], None]) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -33,20 +32,25 @@ class Handler(web.RequestHandler):
             auto_decompress=False,
         )
         self._answered = answered
-        self._is_last = is_last
+        self.is_last = False  # the next reply ends the connection
 
-    async def finish_response(
+    def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
-    ) -> tuple[web.StreamResponse, bool]:
-        resp.headers["Server"] = SERVER
-        if self._is_last():
+    ) -> Coroutine[Any, Any, tuple[web.StreamResponse, bool]]:
+        resp.headers[hdrs.SERVER] = SERVER
+        if self.is_last:
             resp.force_close()
-        reply, reset = await super().finish_response(request, resp, start_time)
-        keep_alive = bool(reply.keep_alive) and not reset
-        self._answered(keep_alive)
-        if not keep_alive:
+        return super().finish_response(request, resp, start_time)
+
+    def log_access(
+        self, request: web.BaseRequest, response: web.StreamResponse, time: float | None
+    ) -> None:
+        """aiohttp calls this once a reply is written."""
+        if response.keep_alive:
+            self._answered(True)
+        else:
             self.transport = None  # the connection closes it, once the client has the reply
-        return reply, reset
+            self._answered(False)
 
     def handle_error(
         self,

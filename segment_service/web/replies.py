@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
-from aiohttp import web
+from aiohttp import hdrs, web
+from multidict import CIMultiDict
 
 from segment_service.core.segment import MAX_BATCH
 from segment_service.errors import BadInputError
@@ -12,8 +13,8 @@ from segment_service.service import Service
 SERVICE = web.AppKey("service", Service)
 
 NO_STORE = {"Cache-Control": "no-store"}
-TEXT = {"Content-Type": "text/plain; charset=utf-8", **NO_STORE}
-JSON = {"Content-Type": "application/json", **NO_STORE}
+TEXT = CIMultiDict({"Content-Type": "text/plain; charset=utf-8", **NO_STORE})
+JSON = CIMultiDict({"Content-Type": "application/json", **NO_STORE})
 _IDS_PER_TURN = 4000  # written before other callers get the loop again
 _ENDINGS = [f"{number:03}" for number in range(1000)]
 
@@ -38,7 +39,7 @@ def wants_json(accept: str) -> bool:
 
 
 def id_reply(request: web.BaseRequest, issued: int | str) -> web.Response:
-    accept = request.headers.get("Accept")
+    accept = request.headers.get(hdrs.ACCEPT)
     if accept and wants_json(accept):
         return web.Response(body=f'{{"ids": ["{issued}"]}}'.encode(), headers=JSON)
     return web.Response(body=str(issued).encode(), headers=TEXT)
@@ -46,7 +47,7 @@ def id_reply(request: web.BaseRequest, issued: int | str) -> web.Response:
 
 async def ids_reply(request: web.BaseRequest, *parts: Sequence[int | str]) -> web.Response:
     """IDs hold nothing that JSON would escape."""
-    if wants_json(request.headers.get("Accept", "")):
+    if wants_json(request.headers.get(hdrs.ACCEPT, "")):
         body = b'{"ids": ["%s"]}' % await joined('", "', parts)
         return web.Response(body=body, headers=JSON)
     return web.Response(body=await joined("\n", parts), headers=TEXT)

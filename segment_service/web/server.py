@@ -6,6 +6,7 @@ import resource
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 
@@ -15,6 +16,7 @@ from segment_service.web.app import make_app
 from segment_service.web.connection import Connections
 from segment_service.web.fast_lane import FastLane
 from segment_service.web.listening import Listener, tls_context
+from segment_service.web.problems import problems
 
 _MOST_FILES = 1 << 20
 
@@ -40,9 +42,12 @@ async def serving(
         runner = web.AppRunner(app, shutdown_timeout=0.5)
         stack.push_async_callback(runner.cleanup)
         await runner.setup()
-        assert runner.server
+        server = runner.server
+        assert server
+        # Outside the application, since aiohttp's middleware chain would add 6% to a request.
+        server.request_handler = partial(problems, handler=server.request_handler)  # type: ignore[arg-type]
         lane = FastLane(service) if settings.http.fast_lane else None
-        connections = Connections(runner.server, lane, settings.http, tls)
+        connections = Connections(server, lane, settings.http, tls)
         stack.push_async_callback(connections.close, drain_seconds(settings))
         yield connections
 

@@ -1,6 +1,7 @@
 """Replies as bytes, just as aiohttp would write them."""
 
 import time
+from collections.abc import Mapping
 from email.utils import formatdate
 
 from aiohttp import web
@@ -37,7 +38,7 @@ class Form(dict[int, bytes]):
 
     __slots__ = ("_reply", "body")
 
-    def __init__(self, headers: dict[str, str], body: bytes = b"%d") -> None:
+    def __init__(self, headers: Mapping[str, str], body: bytes = b"%d") -> None:
         self._reply = web.Response(headers=headers)
         self.body = body
 
