@@ -138,6 +138,8 @@ def _number(name: str, cell: str) -> int:
     digits = cell.strip().removeprefix("'")
     if re.fullmatch("-?[0-9]{1,30}", digits):
         return int(digits)
+    if whole := re.fullmatch(r"([0-9]{1,15})\.00?", digits):  # a float is exact to 15 digits
+        return int(whole[1])
     if re.fullmatch(r"[0-9.,]+e\+?[0-9]+", digits, re.IGNORECASE):
         raise BadInputError(
             f"{name} is {digits}: a spreadsheet has rounded it. "

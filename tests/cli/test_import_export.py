@@ -38,6 +38,7 @@ def exported(command, *columns, **options):
         (PLAIN.replace("biz_tag,max_id", '"Biz Tag",MAX_ID'), "utf-8"),
         ("Our tags, in June,,\n\n" + PLAIN.replace("\n", "\n,,,\n\n"), "utf-8"),
         (PLAIN.replace("\n", ",,\n"), "utf-8"),
+        (PLAIN.replace(",50,", ",50.0,"), "utf-8"),
     ],
 )
 def test_a_file_is_read_as_people_save_it(command, load, text, encoding):
@@ -54,6 +55,8 @@ def test_a_file_is_read_as_people_save_it(command, load, text, encoding):
         ("b,1.9E+18,10,", "line 4: max_id is 1.9E+18: a spreadsheet has rounded it"),
         ('b,"1,000",10,', "line 4: max_id is '1,000'"),
         ("b,1,000,10,x", "line 4: a cell has no column"),
+        ("b,5.000,10,", "line 4: max_id is '5.000'"),
+        ("b,9007199254740992.0,10,", "line 4: max_id is '9007199254740992.0'"),
         ("b,,10,", "line 4: max_id is empty"),
         ("b,12", "line 4: it has 2 cells"),
         ("b,1,0,", "line 4: step must be"),
