@@ -39,6 +39,8 @@ async def migrate(masters: Masters, *, adopt: bool = False) -> dict[Master, bool
         if await _join([await _standing(master.store) for master in masters.listed]):
             await masters.connect()
             await begin_era(masters.home)
+            # Any master may become the home and then be restored to now. It must not look new.
+            await on_each(masters.roster.members, lambda master: begin_era(master.store))
             return upgraded
     raise UnavailableError("other commands keep changing the list of masters. Try again")
 

@@ -8,12 +8,12 @@ from typing import Any
 from segment_service.errors import ConfigError, UnavailableError
 from segment_service.settings.generators import split_registry
 from segment_service.snowflakes.lease import ERA_KEY, Era, fence_end, leases_in, pool_prefix
-from segment_service.stores.base import Home, Record, Records
+from segment_service.stores.base import Home, Record, Records, Store
 
 STORE = "store"
 
 
-async def begin_era(home: Home) -> None:
+async def begin_era(home: Home | Store) -> None:
     """Record a new store's identity, so that a backup from before its first lease shows too."""
     with suppress(UnavailableError):  # then the first lease records it
         records = await home.records(ERA_KEY)

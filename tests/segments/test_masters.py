@@ -8,6 +8,7 @@ import pytest
 from segment_service.errors import ConfigError, UnavailableError
 from segment_service.segments import membership
 from segment_service.segments.tags import Tags
+from segment_service.snowflakes.lease import ERA_KEY
 from tests.segments.conftest import error_of, take
 from tests.support.proxy import FaultProxy
 from tests.support.sql import sql, sqlite_path
@@ -144,6 +145,16 @@ async def test_the_order_of_the_list_does_not_choose_the_home(new_store, set_up,
     await set_up(*reversed(urls), tag=None)
     for listed in (urls, urls[::-1]):
         assert (await operator(*listed)).roster.home.address == home
+
+
+async def test_no_master_would_pass_for_a_new_worker_registry(new_store, set_up, operator):
+    urls = [new_store("sqlite") for _ in range(2)]
+    await set_up(*urls, tag=None)
+    masters = await operator(*urls)
+    live = (await masters.home.records()).identity
+    for master in masters.listed:
+        era = (await master.store.records(ERA_KEY)).items[ERA_KEY].value
+        assert (era["identity"] == live) == (master is masters.roster.home)
 
 
 async def test_a_store_joins_only_with_every_master_present(new_store, set_up, operator):
