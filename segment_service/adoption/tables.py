@@ -53,6 +53,11 @@ def need_sql_store(master: Master) -> SqlStore:
     )
 
 
+def has_table(connection: sa.Connection, name: str) -> bool:
+    # SQLAlchemy's own check fails on MySQL for a user who has rights on other tables only.
+    return name in sa.inspect(connection).get_table_names()
+
+
 async def read_foreign(
     store: SqlStore, name: str, wanted: Sequence[str] = ()
 ) -> ForeignTable | None:
@@ -60,7 +65,7 @@ async def read_foreign(
 
     def read(connection: sa.Connection) -> ForeignTable | None:
         inspector = sa.inspect(connection)
-        if not inspector.has_table(name):
+        if not has_table(connection, name):
             return None
         columns = {column["name"].lower(): column for column in inspector.get_columns(name)}
         keys: list[Sequence[str | None]] = [

@@ -12,7 +12,13 @@ from segment_service.adoption.sharing import (
     refuse_other_peer,
     update_sharing,
 )
-from segment_service.adoption.tables import is_ours, need_sql_store, read_foreign, sql_store
+from segment_service.adoption.tables import (
+    has_table,
+    is_ours,
+    need_sql_store,
+    read_foreign,
+    sql_store,
+)
 from segment_service.errors import ConfigError, StoreSetupError
 from segment_service.segments import membership, stripes
 from segment_service.segments.fields import DESCRIPTION_LENGTH
@@ -70,7 +76,7 @@ async def adopt(masters: Masters, found: Plan) -> None:
 async def examine(master: Master) -> list[Finding]:
     """Whether TinyID could issue from this master without our counter knowing."""
     store = sql_store(master)
-    if not store or not await read_foreign(store, _INFO):
+    if not store or not await store.run(lambda each: each.run_sync(has_table, _INFO)):
         return []
     cure = "Run `segment-service migrate --adopt tinyid` with all the stores"
     sharing = await read_sharing(store)

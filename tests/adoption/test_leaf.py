@@ -150,3 +150,20 @@ def test_a_database_without_the_peers_table_is_refused(
     command("migrate", stores=[mariadb_url])
     with pytest.raises(ConfigError, match="without --finish"):
         command("migrate", "--adopt", peer, "--finish", stores=[mariadb_url])
+
+
+def test_the_triggers_can_be_dropped_as_the_guide_says_and_come_back(new_store, kind, command):
+    url = new_store(kind)
+    make_leaf(url, ("order", 1, 3), ("one", 1, 3))
+    command(*ADOPT, stores=[url])
+    undo = [f"DROP TRIGGER leaf_alloc_on_{event}" for event in ("insert", "update", "delete")]
+    if kind == "postgres":
+        undo = ["DROP FUNCTION leaf_alloc_guard() CASCADE"]
+    for statement in (*undo, "DROP TABLE segment_schema_version"):
+        sql(url, statement)
+    sql(url, "DELETE FROM leaf_alloc WHERE biz_tag = 'one'")
+    assert once(leaf_reserves, url, "order") == [1, 2, 3]
+
+    command(*ADOPT, stores=[url])
+    with pytest.raises(Exception, match="tag disable"):
+        sql(url, "DELETE FROM leaf_alloc")

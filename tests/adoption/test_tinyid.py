@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy.exc import DBAPIError
@@ -224,3 +225,21 @@ def test_an_adoption_that_crashed_between_masters_is_safe_and_can_be_rerun(
     issued += [take(url) for url in urls]
     assert repeated(*issued) == []
     assert all(counter(url) > ids[-1] for url, ids in zip(urls, issued[2:], strict=True))
+
+
+def test_after_the_triggers_are_dropped_as_the_guide_says_tinyid_is_past_our_ids(adopted, kind):
+    sql(adopted, "UPDATE leaf_alloc SET max_id = 5000")
+    sql(adopted, "UPDATE tiny_id_info SET version = version + 1")
+    on_table = " ON tiny_id_info" if kind == "postgres" else ""
+    for event in ("update", "insert"):
+        sql(adopted, f"DROP TRIGGER segment_service_{event}{on_table}")
+    assert take(adopted) + take(adopted) == list(range(5000, 5006))
+
+
+def test_two_adoptions_at_once_both_succeed(new_store, kind, cli):
+    url = new_store(kind)
+    make_tinyid(url, ("order", 100, 3, 1, 0), tokens=[("old", "order")])
+    with ThreadPoolExecutor() as threads:
+        for run in [threads.submit(cli, *ADOPT, stores=[url]) for _ in range(2)]:
+            assert "adopted 1 tag" in run.result().stdout
+    assert 100 < take(url)[0] < take(url)[-1] < counter(url)
