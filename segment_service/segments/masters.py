@@ -114,7 +114,7 @@ class Masters:
         live = {master: row for master, row in counted.items() if row.state == State.LIVE}
         if live and not stripes.overlap(live):
             return live
-        if overlap := stripes.overlap(counted):
+        if overlap := stripes.overlap(_unpaused(counted)):
             raise RowChangedError(overlap)
         if any(row.state == State.UNCHECKED for row in counted.values()):
             why = self.roster.why_incomplete(self.listed) or "it is under way"
@@ -126,7 +126,7 @@ class Masters:
 
     def _changed(self, tag: str) -> None:
         rows = self.rows(tag)
-        overlap = stripes.overlap(stripes.current(rows))
+        overlap = stripes.overlap(_unpaused(stripes.current(rows)))
         if overlap and overlap != self._overlaps.get(tag):
             log.error("%s", overlap.replace("\n", " "))
             self._overlaps[tag] = overlap
@@ -212,6 +212,11 @@ class _Home(Home):
 
     async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None:
         return await self._master().store.put(key, value, version)
+
+
+def _unpaused(rows: stripes.Placed) -> dict[Master, Row]:
+    """Halfway through a restripe, paused rows may overlap, and that is no fault."""
+    return {master: row for master, row in rows.items() if row.state != State.PAUSED}
 
 
 def unknown_tag(tag: str) -> UnknownTagError:

@@ -23,13 +23,14 @@ def urls(new_store):
     return [new_store("sqlite") for _ in range(3)]
 
 
-async def test_new_stripes_start_at_the_highest_counter(urls, set_up, operator, node):
+async def test_new_stripes_start_at_the_highest_counter(urls, set_up, operator, node, caplog):
     await set_up(*urls[:2], start=1001)
     sql(urls[1], "UPDATE leaf_alloc SET max_id = 9001")
     await set_up(*urls, tag=None)
     await restripe(await operator(*urls), "order")
     assert list(map(stored, urls)) == [(9001, 3, remainder, "live") for remainder in range(3)]
     assert min(await take(await node(*urls), 100)) >= 9001
+    assert "overlap" not in caplog.text
 
 
 async def test_masters_come_and_go_under_load(new_store, set_up, operator, node):
