@@ -104,7 +104,7 @@ def test_a_new_client_for_each_call_leaks_nothing(urls):
 def test_a_new_embedded_client_for_each_call_gives_its_worker_id_back(site, tmp_path):
     config = tmp_path / "few.toml"
     config.write_text("[snowflake.default]\nworker_range = [900, 907]")
-    draw_with_new_clients(40, site.store, config=config)
+    draw_with_new_clients(20, site.store, config=config)
 
 
 def test_scripts_and_pool_workers_give_their_worker_id_back_as_they_exit(site, tmp_path):

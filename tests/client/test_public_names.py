@@ -24,6 +24,10 @@ def test_a_client_of_servers_loads_neither_the_server_nor_its_libraries(urls):
     assert not loaded & heavy
 
 
-def test_the_public_types_hold_under_mypy():
-    flags = ["--strict", "--follow-imports=silent"]
+def test_the_public_types_hold_under_mypy(tmp_path):
+    # No public type comes from the embedded service, and reading SQLAlchemy takes long.
+    private = "segment_service.client.embedded,segment_service.client.snowflakes"
+    (tmp_path / "mypy.ini").write_text(f"[mypy]\n[mypy-{private}]\nfollow_imports = skip")
+    flags = ["--strict", "--follow-imports=silent", "--config-file", tmp_path / "mypy.ini"]
+    flags += ["--cache-dir", tmp_path]
     assert "Success" in python("-m", "mypy", *flags, PROGRAMS / "typed.py", cwd=ROOT)
