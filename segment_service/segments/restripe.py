@@ -89,8 +89,11 @@ async def restripe(
 
     for master, row in rows.items():
         await _change(master, row, restriped(master, row), name)
+    fences = {master: rows[master].fence_ms for master in kept}
     rows = await _trusted_rows(kept, name)
-    if len(rows) < len(kept) or any(row != restriped(m, row) for m, row in rows.items()):
+    # A new fence shows a rewind, which may hide a later restripe and the IDs issued under it.
+    rewound = fences != {master: row.fence_ms for master, row in rows.items()}
+    if rewound or any(row != restriped(master, row) for master, row in rows.items()):
         raise _interrupted(name)
     await _write(name, rows, lambda row: row._replace(state=State.LIVE))
 
