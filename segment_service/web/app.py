@@ -1,4 +1,4 @@
-"""The aiohttp application: every route, behind the handling of errors and the check of tokens."""
+"""The aiohttp application: every route, behind the check of tokens. The server handles errors."""
 
 from collections.abc import Sequence
 
@@ -18,13 +18,12 @@ from segment_service.web import (
 )
 from segment_service.web.auth import token_guard
 from segment_service.web.listing import Listings
-from segment_service.web.problems import problems
 from segment_service.web.replies import SERVICE
 from segment_service.web.state import OBSERVER, SNAPSHOTS
 
 
 def make_app(service: Service) -> web.Application:
-    app = web.Application(middlewares=[problems])
+    app = web.Application()
     observer = Observer(service)
 
     async def own_snapshot(tags: Sequence[str] | None) -> list[Snapshot]:

@@ -16,8 +16,8 @@ ORDERS = ("use", "name", "rate", "runway", "headroom")
 
 _KEPT = 8
 _LEAST_SECONDS = 2.0
-_REST = 30  # a listing is kept this many times as long as it took
-_RUN = 2000
+_REST = 30  # a listing is kept this many times as long as the processor worked on it
+_RUN = 500
 
 
 class Listing(NamedTuple):
@@ -38,12 +38,12 @@ class Listings:
         # The count of rows is part of the key, so that a new tag shows at once.
         key = (search, order, sum(len(each.rows) for each in self._masters.roster.members))
         async with self._turn:
-            began = time.monotonic()
-            if key not in self._kept or self._kept[key][0] < began:
+            if key not in self._kept or self._kept[key][0] < time.monotonic():
+                began = time.thread_time()
                 listing = await self._make(search, order, gather)
-                ended = time.monotonic()
+                rest = max(_LEAST_SECONDS, _REST * (time.thread_time() - began))
                 self._kept.pop(key, None)
-                self._kept[key] = (ended + max(_LEAST_SECONDS, _REST * (ended - began)), listing)
+                self._kept[key] = (time.monotonic() + rest, listing)
                 if len(self._kept) > _KEPT:
                     del self._kept[next(iter(self._kept))]
             return self._kept[key][1]
@@ -64,7 +64,7 @@ class Listings:
             "runway": lambda tag: _runway(Figures(*in_use[tag])) if tag in in_use else inf,
             "headroom": lambda tag: room(self._masters.rows(tag))[0],
         }
-        rank, folded, everything = ranks[order], search.casefold(), self._masters.tags()
+        rank, folded, everything = ranks[order], search.casefold(), await self._all_tags()
         runs = [
             sorted((tag != search, rank(tag), tag) for tag in some if self._matches(tag, folded))
             async for some in in_turns(everything, _RUN)
@@ -75,6 +75,13 @@ class Listings:
             names += more
             await asyncio.sleep(0)
         return Listing(names, len(everything), len(in_use), rate, shortest if shortest[1] else None)
+
+    async def _all_tags(self) -> list[str]:
+        found: dict[str, None] = {}
+        for master in self._masters.roster.members:
+            async for some in in_turns(list(master.rows), 10 * _RUN):
+                found |= dict.fromkeys(some)
+        return list(found)
 
     def _matches(self, tag: str, folded: str) -> bool:
         if not folded or folded in tag.casefold():

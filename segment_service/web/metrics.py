@@ -1,6 +1,6 @@
 """`/metrics`, in Prometheus's text format. Only tags that this server has issued from appear."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import accumulate
 
 from aiohttp import web
@@ -34,8 +34,13 @@ async def metrics(request: web.Request) -> web.Response:
     masters = request.app[SERVICE].masters
     snapshots = await request.app[SNAPSHOTS](None)
     state = await merge(snapshots)
-    body = _text(*_families(state, len(snapshots))) + await _per_tag(state, masters)
-    return web.Response(body=body, headers=_HEADERS)
+    parts = [_text(*_families(state, len(snapshots))), *await _per_tag(state, masters)]
+    return web.Response(body=_in_pieces(parts), headers=_HEADERS)
+
+
+async def _in_pieces(parts: list[bytes]) -> AsyncIterator[bytes]:
+    async for some in in_turns(parts, 50):
+        yield b"".join(some)
 
 
 class _Fixed(Collector):
@@ -106,7 +111,7 @@ def _snowflakes(state: Snapshot) -> Iterator[Metric]:
         yield _family(f"segment_snowflake_{name}", text, "generator", values)
 
 
-async def _per_tag(state: Snapshot, masters: Masters) -> bytes:
+async def _per_tag(state: Snapshot, masters: Masters) -> list[bytes]:
     """The samples are written here, a few tags at a time: the library would hold the loop."""
     columns = [[_text(_family(name, text))] for name, text in _PER_TAG.items()]
     async for some in in_turns(list(state["tags"]), 200):
@@ -119,7 +124,7 @@ async def _per_tag(state: Snapshot, masters: Masters) -> bytes:
                 if value is not None
             ]
             column.append("".join(lines).encode(errors="replace"))
-    return b"".join(part for column in columns for part in column)
+    return [part for column in columns for part in column]
 
 
 def _values(tag: Figures, headroom: int, used: float) -> tuple[float | str | None, ...]:

@@ -75,7 +75,14 @@ def does_everything(serve, cli, url, rewind):
 
 
 def test_the_grants_are_enough(granted, serve, cli):
-    does_everything(serve, cli, granted.server, lambda: sql(granted.admin, REWIND))
+    def rewind():  # by now the tag exists, and serving it takes no INSERT
+        sql(
+            granted.admin,
+            re.sub("GRANT .+ ON (.+) TO", r"REVOKE INSERT ON \1 FROM", granted.grants[0]),
+        )
+        sql(granted.admin, REWIND)
+
+    does_everything(serve, cli, granted.server, rewind)
     for statement in ("DELETE FROM segment_record", "TRUNCATE leaf_alloc", "DROP TABLE leaf_alloc"):
         with pytest.raises(Exception, match=r"denied|must be owner"):
             sql(granted.server, statement)
