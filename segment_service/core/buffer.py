@@ -39,6 +39,10 @@ class Buffer:
         return self._current
 
     @property
+    def floor(self) -> int:
+        return self._floor
+
+    @property
     def left(self) -> int:
         """How many IDs the current segment still has."""
         return len(self._current) - self._used

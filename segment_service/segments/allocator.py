@@ -163,7 +163,10 @@ class Allocator:
         loop = asyncio.get_running_loop()
         began = loop.time()
         try:
-            segment = await self._reserver.reserve(lane.tag, lambda row: self._width(lane, row))
+            floor = max(lane.buffer.floor, self._floor(lane.tag))
+            segment = await self._reserver.reserve(
+                lane.tag, lambda row: self._width(lane, row), floor
+            )
         except SegmentServiceError as error:
             self._failed(lane, error)
         except Exception as error:

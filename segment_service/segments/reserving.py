@@ -7,7 +7,7 @@ from collections.abc import Callable
 from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
 from segment_service.segments.master import Master, RowChangedError, exhausted
 from segment_service.segments.masters import Masters
-from segment_service.stores.base import Row
+from segment_service.stores.base import Change, Row
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ class Reserver:
         self._attempts: set[asyncio.Task[range]] = set()
         self._failing: set[Master] = set()
 
-    async def reserve(self, tag: str, width_for: Callable[[Row], int]) -> range:
+    async def reserve(self, tag: str, width_for: Callable[[Row], int], floor: int) -> range:
         """The first range to arrive. Any that comes later is dropped, and is only a gap."""
         now = asyncio.get_running_loop().time
         rows = self._masters.servable(tag)
@@ -39,7 +39,7 @@ class Reserver:
                 if master.error:
                     errors.append(UnavailableError(str(master.error)))
                     continue
-                asked[self._ask(master, rows[master], width_for)] = master
+                asked[self._ask(master, rows[master], width_for, floor)] = master
             await asyncio.wait(
                 asked, timeout=patience if queue else None, return_when=asyncio.FIRST_COMPLETED
             )
@@ -55,7 +55,7 @@ class Reserver:
         raise min(errors, key=lambda error: isinstance(error, ExhaustedError))
 
     def _ask(
-        self, master: Master, row: Row, width_for: Callable[[Row], int]
+        self, master: Master, row: Row, width_for: Callable[[Row], int], floor: int
     ) -> asyncio.Task[range]:
         def ended(attempt: asyncio.Task[range]) -> None:
             self._attempts.discard(attempt)
@@ -68,7 +68,15 @@ class Reserver:
                     log.warning("a reservation failed: %s", str(error).replace("\n", " - "))
                 self._failing.add(master)
 
-        attempt = asyncio.create_task(master.reserve(row.biz_tag, row.generation, width_for))
+        async def reserve() -> range:
+            # An `advance` missed this master, or was rewound: every range would be dropped.
+            if row.max_id < floor:
+                for fresh in (await master.reread([row.biz_tag])).values():
+                    if fresh.max_id < floor:
+                        await master.store.write([Change(fresh, fresh._replace(max_id=floor))])
+            return await master.reserve(row.biz_tag, row.generation, width_for)
+
+        attempt = asyncio.create_task(reserve())
         self._attempts.add(attempt)
         attempt.add_done_callback(ended)
         return attempt

@@ -109,6 +109,13 @@ async def test_a_later_overlapping_row_does_not_stop_the_checked_one(pair, set_u
     assert ids + await take(service, 45) == list(range(1, 51))
 
 
+async def test_an_advance_that_reached_only_one_master_is_finished(new_store, set_up, node):
+    urls = [new_store("sqlite") for _ in range(2)]
+    await set_up(*urls, step=10)
+    sql(urls[0], f"UPDATE leaf_alloc SET max_id = {10**12}, min_id = {10**12}")
+    assert min(await take(await node(*urls), 20)) >= 10**12
+
+
 async def test_a_tag_is_not_made_on_only_some_masters(pair, set_up, operator):
     await set_up(*(each.url for each in pair), tag=None)
     with pytest.raises(ConfigError, match="is not listed"):
