@@ -87,6 +87,7 @@ def _generate(server, command: Sequence[object], **env: object) -> tuple[str, fl
 
 def wrk(server, path, seconds, *, connections=CONNECTIONS, headers=(), **script) -> Run:
     """`script` holds the options of wrk.lua. Any reply but a 2xx, or a lost one, is an error."""
+    seconds += connections // 1000  # opening them is part of the run
     flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={SCRIPT}"]
     flags += [f"--header={header}" for header in headers]
     command = [find_program("wrk", package="wrk"), *flags, server.url + path]

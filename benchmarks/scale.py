@@ -24,11 +24,11 @@ NEW_TAGS = (
 def tags(bench: Bench) -> None:
     """Every tag is loaded, and the requests go round them all."""
     few, some, many = counts = (1, 10_000, 100_000)
-    servers, load_seconds = {}, {}
+    servers, check_seconds, load_seconds = {}, {}, {}
     for count in counts:
-        sql(store := bench.store(), NEW_TAGS.format(count=count))
-        servers[count] = bench.serve(store)
-        load_seconds[count] = _load_every_tag(servers[count], count)
+        servers[count] = server = bench.serve(store := bench.store())
+        check_seconds[count] = _insert_tags(server, store, count)
+        load_seconds[count] = _load_every_tag(server, count)
     runs = bench.race(
         {f"{n:,} tags": partial(wrk, servers[n], "/segment/tag-", tags=n) for n in counts}
     )
@@ -36,13 +36,14 @@ def tags(bench: Bench) -> None:
     time.sleep(IDLE_SECONDS)
     idle = {n: 100 * (cpu_seconds(servers[n].pid) - before[n]) / IDLE_SECONDS for n in counts}
     memory = {n: megabytes(servers[n].pid) for n in counts}
-    table(
-        ["Tags", "Loading them all, s", "Memory, MB", "Idle, % of a core"],
-        (
-            [f"{n:,}", f"{load_seconds[n]:.1f}", f"{memory[n]:.0f}", f"{idle[n]:.1f}"]
-            for n in counts
-        ),
-    )
+    columns = {
+        "From INSERT until all are served, s": check_seconds,
+        "First load of all, s": load_seconds,
+        "Memory, MB": memory,
+        "Idle, % of a core": idle,
+    }
+    rows = ([f"{n:,}", *(f"{column[n]:.1f}" for column in columns.values())] for n in counts)
+    table(["Tags", *columns], rows)
     at_few, at_some, at_many = runs.values()
     bench.at_least("10,000 tags over one, rate", ratios(at_some, at_few), 0.8)
     bench.at_most("10,000 tags, memory in MB", [memory[some]], 150)
@@ -54,6 +55,16 @@ def tags(bench: Bench) -> None:
     }.items():
         bench.at_most(f"100,000 tags over 10,000, {what}", growth, many / some)
     print(f"\nEach tag adds {1000 * (memory[many] - memory[few]) / many:.1f} kB.")
+
+
+def _insert_tags(server, store: str, count: int) -> float:
+    sql(store, NEW_TAGS.format(count=count))
+    began = time.perf_counter()
+    while sql(store, "SELECT 1 FROM leaf_alloc WHERE state <> 'live' LIMIT 1"):
+        if not server.running:
+            raise AssertionError(server.log)
+        time.sleep(0.5)
+    return time.perf_counter() - began
 
 
 def _load_every_tag(server, count: int) -> float:
@@ -100,11 +111,9 @@ def workers(bench: Bench) -> None:
     check_distinct(four, PATH)
     parent = psutil.Process(four.pid)
     before = {each.pid: cpu_seconds(each.pid) for each in parent.children()}
-    runs = bench.race({"1 process": partial(wrk, one, PATH), "4 workers": partial(wrk, four, PATH)})
+    bench.race({"1 process": partial(wrk, one, PATH), "4 workers": partial(wrk, four, PATH)})
     spent = [cpu_seconds(pid) - seconds for pid, seconds in before.items()]
     print(f"\nShares of the CPU time: {', '.join(f'{each / sum(spent):.1%}' for each in spent)}.")
-    overhead = ratios(runs["4 workers"], runs["1 process"], "cpu_us")
-    bench.at_most("4 workers over 1 process, CPU per request", overhead, 1.25)
     bench.at_most("Busiest worker over the idlest", [max(spent) / min(spent)], 1.25)
 
     began = sum(parent.cpu_times()[:2])

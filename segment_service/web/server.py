@@ -45,7 +45,7 @@ async def serving(
         server = runner.server
         assert server
         # Outside the application, since aiohttp's middleware chain would add 6% to a request.
-        server.request_handler = partial(problems, handler=server.request_handler)  # type: ignore[arg-type]
+        server.request_handler = partial(problems, handler=server.request_handler)
         lane = FastLane(service) if settings.http.fast_lane else None
         connections = Connections(server, lane, settings.http, tls)
         stack.push_async_callback(connections.close, drain_seconds(settings))
