@@ -35,6 +35,10 @@ async def restripe(
         if master.error and (master not in remove or floor is None):
             raise master.error
     reached = [master for master in masters.roster.members if master.up]
+    # A server that has not heard of the forgetting still uses such a row, so retire it too.
+    forgotten = [each for each in masters.listed if each.up and each.uuid in cluster.retired]
+    forgotten = list((await read_table(forgotten, [name])).get(name, ()))
+    reached, remove = reached + forgotten, [*remove, *forgotten]
     for master in reached:
         if peer := await sharing_peer(master.store):
             raise still_shared(master.store, peer)
