@@ -48,6 +48,20 @@ def _with(*faults, snowflakes=False):
     return lambda plan: bool(plan.snowflake) == snowflakes and set(faults) <= set(plan.faults)
 
 
+def _quiet_move(plan):
+    return (
+        plan.sequences
+        and "move_home" in plan.faults
+        and "lose" not in plan.faults
+        and plan.seconds > 9
+    )
+
+
+def _has_standby(plan):
+    spare_node = plan.snowflake and plan.snowflake["worker_range"][1] + 1 < plan.nodes
+    return spare_node and "network" in plan.faults
+
+
 def _small_gap(plan):
     return plan.theme == "rewind" and plan.segment["rewind_gap"] in (0, 20)
 
@@ -118,7 +132,7 @@ def restripe_keeps_low_counters(real, master, old, new, name):
     return real(master, old, new._replace(max_id=0) if old else new, name)
 
 
-@_bug(membership, "_raise_counters", "order", _with("move_home"))
+@_bug(membership, "_raise_counters", "order", _quiet_move)
 async def home_moves_without_counters(real, home, masters):
     pass
 
@@ -145,7 +159,7 @@ def client_reuses_its_lease(real, leases, error):
         leases._buffer.add(leases._recent[-1])
 
 
-@_bug(Stamper, "extend", "duplicate", _with("network", snowflakes=True))
+@_bug(Stamper, "extend", "duplicate", _has_standby)
 def stamps_past_the_lease(real, stamper, until_ms):
     real(stamper, until_ms + 3_600_000)
 
