@@ -15,29 +15,33 @@ from tests.support.waiting import eventually
 from tests.web.raw import ask, connect, message
 
 IDLE_SECONDS = 10
-NEW_TAGS = (
-    "INSERT INTO leaf_alloc (biz_tag, max_id, step)"
-    " SELECT 'tag-' || n, 1, 10000 FROM generate_series(1, {count}) n"
-)
+# Copies of a row that `tag create` made, since running that 100,000 times would take hours.
+NEW_TAGS = """
+    INSERT INTO leaf_alloc (biz_tag, max_id, step, state, masters, generation, identity)
+    SELECT 'tag-' || n, max_id, step, state, masters, generation, identity
+    FROM leaf_alloc, generate_series(1, {count}) n
+"""
 
 
 def tags(bench: Bench) -> None:
     """Every tag is loaded, and the requests go round them all."""
     few, some, many = counts = (1, 10_000, 100_000)
-    servers, check_seconds, load_seconds = {}, {}, {}
+    servers, start_seconds, load_seconds = {}, {}, {}
     for count in counts:
-        servers[count] = server = bench.serve(store := bench.store())
-        check_seconds[count] = _insert_tags(server, store, count)
+        sql(store := bench.store(step=10_000), NEW_TAGS.format(count=count))
+        began = time.perf_counter()
+        servers[count] = server = bench.serve(store)
+        start_seconds[count] = time.perf_counter() - began
         load_seconds[count] = _load_every_tag(server, count)
     runs = bench.race(
-        {f"{n:,} tags": partial(wrk, servers[n], "/segment/tag-", tags=n) for n in counts}
+        {f"Tags: {n:,}": partial(wrk, servers[n], "/segment/tag-", tags=n) for n in counts}
     )
     before = {n: cpu_seconds(servers[n].pid) for n in counts}
     time.sleep(IDLE_SECONDS)
     idle = {n: 100 * (cpu_seconds(servers[n].pid) - before[n]) / IDLE_SECONDS for n in counts}
     memory = {n: megabytes(servers[n].pid) for n in counts}
     columns = {
-        "From INSERT until all are served, s": check_seconds,
+        "Start, s": start_seconds,
         "First load of all, s": load_seconds,
         "Memory, MB": memory,
         "Idle, % of a core": idle,
@@ -50,21 +54,12 @@ def tags(bench: Bench) -> None:
     bench.at_most("10,000 tags, idle, % of a core", [idle[some]], 3)
     for what, growth in {
         "CPU per request": ratios(at_many, at_some, "cpu_us"),
+        "time to start": [start_seconds[many] / start_seconds[some]],
         "time to load": [load_seconds[many] / load_seconds[some]],
         "memory": [memory[many] / memory[some]],
     }.items():
         bench.at_most(f"100,000 tags over 10,000, {what}", growth, many / some)
     print(f"\nEach tag adds {1000 * (memory[many] - memory[few]) / many:.1f} kB.")
-
-
-def _insert_tags(server, store: str, count: int) -> float:
-    sql(store, NEW_TAGS.format(count=count))
-    began = time.perf_counter()
-    while sql(store, "SELECT 1 FROM leaf_alloc WHERE state <> 'live' LIMIT 1"):
-        if not server.running:
-            raise AssertionError(server.log)
-        time.sleep(0.5)
-    return time.perf_counter() - began
 
 
 def _load_every_tag(server, count: int) -> float:

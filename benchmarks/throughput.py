@@ -52,15 +52,16 @@ def single(bench: Bench) -> None:
 def token(bench: Bench) -> None:
     store = bench.store()
     secret = run_cli("token", "create", "--tag", "demo", stores=[store]).stdout.strip()
-    load = {"headers": [f"Authorization: Bearer {secret}"], "trace": 1}
-    runs = bench.race(
-        {
-            "nginx, a constant": partial(wrk, bench.contestant(Nginx()), PATH, **load),
-            "/segment": issuing(bench.serve(store, 'auth = "token"'), PATH, **load),
-        }
-    )
-    name = "/segment over nginx, with a token and a changing traceparent"
-    bench.at_least(name, ratios(runs["/segment"], runs["nginx, a constant"]), 0.6)
+    nginx, ours = bench.contestant(Nginx()), bench.serve(store, 'auth = "token"')
+    contestants = {}
+    for header in ("traceparent", "X-Other"):  # the lane knows the first, and parses the second
+        load = {"headers": [f"Authorization: Bearer {secret}"], "trace": header}
+        contestants[f"nginx, {header}"] = partial(wrk, nginx, PATH, **load)
+        contestants[f"/segment, {header}"] = issuing(ours, PATH, **load)
+    runs = bench.race(contestants)
+    for header in ("traceparent", "X-Other"):
+        name = f"/segment over nginx, with a token and a changing {header}"
+        bench.at_least(name, ratios(runs[f"/segment, {header}"], runs[f"nginx, {header}"]), 0.6)
 
 
 def sequence(bench: Bench) -> None:

@@ -14,11 +14,11 @@ if option("TAGS") then -- walk round this many tags, which the path names by a n
   end
 end
 
-if option("TRACE") then -- a new traceparent on every request
+if option("TRACE") then -- this header has a new value in every request
   local before, after
   local turn = 0
   function init()
-    wrk.headers.traceparent = "00-@-00f067aa0ba902b7-01"
+    wrk.headers[option("TRACE")] = "00-@-00f067aa0ba902b7-01"
     before, after = wrk.format():match("^(.*)@(.*)$")
   end
   function request()

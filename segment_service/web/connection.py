@@ -89,7 +89,7 @@ class Connections:
     def _keep_sweeping(self) -> None:
         self._timer = self.loop.call_later(_SWEEP_SECONDS, self._keep_sweeping)
         if self._lane:
-            self._lane.renew_date()
+            self._lane.refresh()
         self._sweep(self.settings.idle_timeout)
 
     def _sweep(self, idle_timeout: float) -> None:

@@ -2,10 +2,11 @@
 
 The lane only ever says yes: whatever is unusual, not allowed or not at hand it declines, and
 aiohttp answers. It remembers what request lines and blocks of headers mean, but never whether a
-token is valid or a tag exists.
+tag exists.
 """
 
 import asyncio
+import re
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from segment_service.errors import SegmentServiceError
 from segment_service.service import Service
+from segment_service.tokens import Tokens
 from segment_service.web.framing import BLANK_LINE, MAX_HEADERS, MAX_LINE
 from segment_service.web.lane_routes import Route, RouteTable
 from segment_service.web.replies import wants_json
@@ -22,6 +24,10 @@ _LINES_KEPT = 1 << 15
 _LONGEST_LINE = 400
 _BLOCKS_KEPT = 256
 
+# These differ in each request and mean nothing here, so a block is remembered without them.
+_TRACING = re.compile(
+    rb"\n(?i:traceparent|tracestate|x-request-id|x-b3-\w+|x-amzn-trace-id|sentry-trace):[ -~]*\r"
+)
 # These change the framing or the connection, or aiohttp acts on them.
 _UNUSUAL = frozenset(
     b"content-length transfer-encoding content-encoding expect upgrade proxy-connection"
@@ -50,7 +56,9 @@ _Names = tuple[bytes, bytes, bytes]  # how Connection, Authorization and Accept 
 class FastLane:
     def __init__(self, service: Service) -> None:
         self._table = RouteTable(service)
-        self._allows = service.tokens.allows if service.settings.auth == "token" else None
+        self._tokens = service.tokens if service.settings.auth == "token" else None
+        self._allowed: set[tuple[bytes, str | None]] = set()
+        self._allowed_as_of: float | None = None
         self._routes: dict[bytes, Route] = {}
         self._callers: dict[bytes, _Caller] = {}
         self._names: dict[tuple[bytes, ...], _Names] = {}
@@ -59,7 +67,7 @@ class FastLane:
 
     def answer(self, data: bytes) -> bytes | Later | None:
         """The reply, if `data` is exactly one plain request. None changes nothing."""
-        line, _, block = data.partition(b"\r\n")
+        line, _, block = data.partition(b"\r")
         route = self._routes.get(line) or self._read_line(line)
         if route is None:
             return None
@@ -67,7 +75,7 @@ class FastLane:
         if caller is None:
             return None
         issue, name, scope, form, secret = route
-        if self._allows and not ((secret := secret or caller[0]) and self._allows(secret, scope)):
+        if self._tokens and not self._allows(self._tokens, secret or caller[0], scope):
             return None
         if form is None:
             form = caller[1]
@@ -77,9 +85,22 @@ class FastLane:
             return form[len(body)] + body
         return None if issued is None else Later(issued, form)
 
-    def renew_date(self) -> None:
+    def refresh(self) -> None:
+        """Call several times a second, for the date in the replies."""
+        self._allowed.clear()
         for form in self._table.forms:
             form.clear()
+
+    def _allows(self, tokens: Tokens, secret: bytes, scope: str | None) -> bool:
+        """Hashing costs as much as all the rest, so a yes stands until the tokens are reread."""
+        if tokens.read_at != self._allowed_as_of:
+            self._allowed_as_of = tokens.read_at
+            self._allowed.clear()
+        if (secret, scope) in self._allowed:
+            return True
+        if allowed := bool(secret) and tokens.allows(secret, scope):
+            self._allowed.add((secret, scope))
+        return allowed
 
     def _read_line(self, line: bytes) -> Route | None:
         if len(line) > _LONGEST_LINE or not (route := self._table.find(line)):
@@ -90,7 +111,12 @@ class FastLane:
         return route
 
     def _read_block(self, data: bytes, block: bytes) -> _Caller | None:
-        if not data.find(BLANK_LINE) == len(data) - 4 < MAX_LINE:
+        if len(data) > MAX_LINE:
+            return None
+        block = _TRACING.sub(b"\ntracing:\r", block)
+        if caller := self._callers.get(block):
+            return caller
+        if data.find(BLANK_LINE) != len(data) - 4:
             return None
         fields = self._fields
         fields.clear()
@@ -102,7 +128,7 @@ class FastLane:
         names = self._names.get(spelled) or self._read_names(spelled)
         if (
             names is None
-            or len(spelled) + 1 != block.count(b"\n")  # a header is repeated or folded
+            or len(spelled) + 2 != block.count(b"\n")  # a header is repeated or folded
             or (names[0] and fields[names[0]].lower() != b"keep-alive")
         ):
             self._parser = self._new_parser()

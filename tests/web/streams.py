@@ -43,6 +43,8 @@ ODD_HEADERS = (
     *("Connection: close", "Connection: keep-alive, close", "Proxy-Connection: close", "Host: b"),
     *("Connection: Upgrade\r\nUpgrade: h2c", "Connection: upgrade\r\nUpgrade: websocket"),
     *("X-Fold: a\r\n b", "X Space: a", "X-Space : a", ": a", "X-Nul: \0", "X-Bare: a\nX-B: c"),
+    *("traceparent: \0", "TraceParent: a\r\n b", "X-Request-Id: a\r\nConnection: close"),
+    *("traceparent: a\r\ntraceparent: b", "traceparent: a\rb", "tracing:", "X-B3-Id: a\nX: b"),
     *("X-Return: a\rb", "X-Control: \x01", "X-Delete: \x7f", "No colon", "Sec-WebSocket-Key1: a"),
     *("Content-Length: -1", "Content-Length: 2000000", "Transfer-Encoding: gzip", "Expect: more"),
     *("User-Agent: a\r\nuser-agent: b", "X-Huge: " + "x" * 40_000, "Content-Encoding: gzip"),

@@ -104,6 +104,8 @@ async def test_each_odd_request_gets_the_same_reply_at_every_split(start):
     chunked = message("/segment/demo", "Transfer-Encoding: chunked", body="1\r\na\r\n0\r\n\r\n")
     for request in (message(), chunked, *odd, *streams.MALFORMED):
         stream = request + message()
+        for node in (lane, no_lane):  # the lane must not take it for one that it remembers
+            await node.exchange([message(), message("/segment/demo", "traceparent: a")])
         points = range(len(request) + 2) if request in (message(), chunked) else [len(request), 30]
         for point in points:
             ours = await lane.exchange([stream[:point], stream[point:]])
