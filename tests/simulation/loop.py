@@ -7,6 +7,8 @@ from contextvars import Context
 from heapq import heappop, heappush
 from itertools import count
 
+from segment_service.errors import SegmentServiceError
+
 _STEP_SECONDS = 1e-6  # every callback takes time, so a loop that awaits a deadline gets there
 _MOST_STEPS = 1_000_000
 
@@ -69,8 +71,7 @@ class Scheduler:
                 self._turn()
             for task in self.tasks:
                 if task.done() and task._log_traceback:
-                    self.fail("crash", f"nothing handled {task.exception()!r}")
-                    self.violation.__cause__ = task.exception()
+                    self._judge_unhandled(task.exception(), task.get_loop())
         finally:
             asyncio._set_running_loop(None)
             for task in self.tasks:
@@ -78,6 +79,12 @@ class Scheduler:
                 with suppress(RuntimeError):
                     task.get_coro().close()
             asyncio._set_running_loop(outer)
+
+    def _judge_unhandled(self, error, process):
+        # A process may be killed before it looks at an expected error.
+        if not self.violation and (process.alive or not isinstance(error, SegmentServiceError)):
+            self.fail("crash", f"nothing in {process.name} handled {error!r}")
+            self.violation.__cause__ = error
 
     def _turn(self):
         ready, timers = self.ready, self.timers
