@@ -1,17 +1,17 @@
 """One master of a storm, and what can be done to it.
 
-Each fault prepares, and returns a context manager inside which the master is out of service.
+Each fault is a context manager, inside which the master is out of service. A rewind first takes
+`lose`, a function that makes every server use this master for a while: that is what gets lost.
 """
 
 import contextlib
 import shutil
 
-from tests.faults.cluster import Cluster, read_counter
+from segment_service.stores.base import State
+from tests.faults.cluster import Cluster, read_counter, read_rows
 from tests.faults.failover import Standby
 from tests.support.containers import LOCAL
 from tests.support.proxy import FaultProxy
-from tests.support.redis_server import Redis
-from tests.support.urls import with_port
 from tests.support.waiting import eventually
 
 OUTAGES = ("stop", "kill", "freeze", "cut", "black_hole")
@@ -19,100 +19,64 @@ OUTAGES = ("stop", "kill", "freeze", "cut", "black_hole")
 
 class Master:
     def __init__(self, cluster: Cluster, kind: str):
-        self.cluster, self.kind = cluster, kind
+        self.cluster = cluster
         self.database = cluster.own(LOCAL[kind]())
         self.proxy = cluster.own(FaultProxy(self.database.database()))
         self.url = self.proxy.url
-        self._rewound = False
+        self.rewinds = ("old_files", "failover") if kind == "postgres" else ("old_files",)
+        self._least_counter = 0
 
-    def rewinds(self) -> tuple[str, ...]:
-        return ("old_files", "failover") if self.kind == "postgres" else ("old_files",)
-
-    @contextlib.contextmanager
     def stop(self):
-        self.database.stop()
-        yield
-        self._start()
+        return _between(self.database.stop, self.database.start)
 
-    @contextlib.contextmanager
     def kill(self):
-        self.database.kill()
-        yield
-        self._start()
+        return _between(self.database.kill, self.database.start)
 
-    @contextlib.contextmanager
     def freeze(self):
-        self.database.freeze()
-        yield
-        self.database.thaw()
+        return _between(self.database.freeze, self.database.thaw)
 
-    @contextlib.contextmanager
     def cut(self):
-        self.proxy.cut()
-        yield
-        self.proxy.heal()
+        return _between(self.proxy.cut, self.proxy.heal)
 
-    @contextlib.contextmanager
     def black_hole(self):
-        self.proxy.black_hole()
-        yield
-        self.proxy.heal()
+        return _between(self.proxy.black_hole, self.proxy.heal)
 
-    def old_files(self):
-        self.database.stop()
-        snapshot = self.database.save_files()
-        self.database.start()
-        # Old files keep the identity, so each server needs a mark above them: it must have used
-        # this master since. A server that has not is in the window that the guard leaves open.
-        self._wait_until_used(by=self.cluster.servers)
-        return self._put_back(snapshot)
+    def old_files(self, lose):
+        with self.stop():
+            snapshot = self.database.save_files()
+        self.wait_until_alive()
+        lose()
+        self._least_counter = read_counter(self.url)
 
-    @contextlib.contextmanager
-    def _put_back(self, snapshot):
-        self.database.stop()
-        self.database.restore_files(snapshot)
-        shutil.rmtree(snapshot)
-        yield
-        self.database.start()
-        self._rewound = True
+        def put_back():
+            self.database.stop()
+            self.database.restore_files(snapshot)
+            shutil.rmtree(snapshot)
 
-    def failover(self):
+        return _between(put_back, self.database.start)
+
+    def failover(self, lose):
         standby = Standby(self.cluster, self.database)
         standby.fall_behind()
-        self._wait_until_used()
-        return self._promote(standby)
-
-    @contextlib.contextmanager
-    def _promote(self, standby):
-        standby.take_over()
+        lose()
         self.database = standby.server
-        yield
-        self.proxy.point_at(self.database.admin_url)
-        self.proxy.close_connections()
-        self._rewound = True
+        return _between(standby.take_over, lambda: self.proxy.point_at(standby.server.admin_url))
 
-    def _start(self):
-        self.database.start()
-        self._rewound = isinstance(self.database, Redis)  # each start gives it a new identity
+    def wait_until_alive(self):
+        """After a rewind, or any start of Redis, the row is fenced and then checked again."""
 
-    def settle(self):
-        """A rewound master counts as alive only after its fence, and a check against the others."""
-        if self._rewound:
-            self._wait_until_used()
-        self._rewound = False
+        def serves():
+            read = read_rows(self.url)
+            [row] = read.rows
+            trusted = (row.state, row.identity) == (State.LIVE, read.identity)
+            mended = row.max_id >= self._least_counter or not self.cluster.guarded
+            return trusted and mended and row.fence_ms <= read.now_ms
 
-    def _wait_until_used(self, by=None):
-        """Wait until some server (or each of `by`) has issued an ID newly reserved here."""
-        floor = read_counter(with_port(self.url, self.database.port)) + 2 * self.cluster.step
-        floor = max(floor, self._highest_issued() + 1)
-        for url in [server.url for server in by] if by else [None]:
-            eventually(
-                lambda url=url: self._highest_issued(url) >= floor,
-                120,
-                what=f"{self.database} to be used again",
-            )
+        eventually(serves, 60, interval=0.1, what=f"{self.database} to serve again")
 
-    def _highest_issued(self, server_url=None):
-        stores = self.cluster.stores
-        recent = self.cluster.load.latest(server_url, 20 * self.cluster.step)
-        return max((n for n in recent if n % len(stores) == stores.index(self.url)), default=0)
+
+@contextlib.contextmanager
+def _between(begin, end):
+    begin()
+    yield
+    end()

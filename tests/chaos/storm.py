@@ -40,8 +40,10 @@ class Storm:
 
     def _round(self, seconds):
         victims = self.random.sample(self.masters, self.random.randrange(1, len(self.masters)))
-        names = [self.random.choice(OUTAGES + each.rewinds() * self.rewinds) for each in victims]
-        prepared = [getattr(master, name)() for master, name in zip(victims, names, strict=True)]
+        names = [self.random.choice(OUTAGES + each.rewinds * self.rewinds) for each in victims]
+        prepared = [
+            self._prepare(master, name) for master, name in zip(victims, names, strict=True)
+        ]
         with contextlib.ExitStack() as faults:
             for master, name, fault in zip(victims, names, prepared, strict=True):
                 self._count(name.replace("_", " "), f"master {self.masters.index(master)}")
@@ -52,7 +54,19 @@ class Storm:
             self.cluster.issue()
             time.sleep(max(0, end - time.monotonic()))
         for master in victims:
-            master.settle()
+            master.wait_until_alive()
+
+    def _prepare(self, master, name):
+        fault = getattr(master, name)
+        return fault() if name in OUTAGES else fault(lambda: self._use_only(master))
+
+    def _use_only(self, master):
+        """Servers favour the lowest counter, so a master that skipped ahead is otherwise idle."""
+        with contextlib.ExitStack() as cuts:
+            for other in self.masters:
+                if other is not master:
+                    cuts.enter_context(other.cut())
+            self.cluster.issue()
 
     def _kill_and_restart(self, server):
         self._count("kill server", f"server {self.cluster.servers.index(server)}")

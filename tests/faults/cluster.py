@@ -11,6 +11,7 @@ from segment_service.segments.masters import Masters
 from segment_service.segments.membership import migrate
 from segment_service.segments.tags import Tags
 from segment_service.settings.model import SegmentSettings
+from segment_service.stores.base import Rows
 from segment_service.stores.opening import open_store
 from tests.support.load import Load
 from tests.support.ports import free_port
@@ -32,17 +33,21 @@ def alarms(server: Server) -> list[str]:
     return [line for line in server.log.splitlines() if ALARM in line and "ERROR" in line]
 
 
-def read_counter(url: str) -> int:
-    """The tag's first unreserved number, straight from the store."""
+def read_rows(url: str) -> Rows:
+    """The tag's row, straight from the store."""
 
     async def read():
         store = open_store(url, timeout=30)
         try:
-            return (await store.rows(tags=[TAG])).rows[0].max_id
+            return await store.rows(tags=[TAG])
         finally:
             await store.close()
 
     return asyncio.run(read())
+
+
+def read_counter(url: str) -> int:
+    return read_rows(url).rows[0].max_id
 
 
 def set_up(*stores: str, step=100) -> None:

@@ -64,10 +64,6 @@ class Load:
     def ids(self, url=None) -> list[int]:
         return [number for caller in self._of(url) for number in caller.ids[:]]
 
-    def latest(self, url, count: int) -> list[int]:
-        """The last `count` IDs of each caller."""
-        return [number for caller in self._of(url) for number in caller.ids[-count:]]
-
     def count(self, url=None) -> int:
         return sum(len(caller.ids) for caller in self._of(url))
 
