@@ -187,7 +187,8 @@ class Connection(asyncio.Protocol):
             if waited > settings.idle_timeout:
                 self.abort()
         elif self._closing:
-            if waited > min(_LINGER_SECONDS, idle_timeout):
+            # TLS does not show what is still unsent beneath it, so it gets the longer time.
+            if waited > (max if self._all.tls else min)(_LINGER_SECONDS, idle_timeout):
                 self.abort()
         elif self._framer.empty:
             if waited > idle_timeout:

@@ -12,7 +12,7 @@ from segment_service.errors import BadInputError
 MAX_LINE = 8190
 MAX_HEAD = 32 * 1024
 MAX_HEADERS = 100
-MAX_BODY = 1024 * 1024
+MAX_BODY = 128 * 1024  # a body is held before any token is checked, and no route needs more
 MALFORMED = "this is not a well-formed HTTP/1.1 request"
 
 BLANK_LINE = b"\r\n\r\n"

@@ -82,18 +82,21 @@ def test_a_port_in_use_is_an_error_that_changes_nothing(serve, cli, tmp_path, wo
 
 
 @either_way
-def test_tls_serves_both_lanes_and_shrugs_off_plain_http(serve, tmp_path, workers):
+def test_tls_serves_both_lanes_and_shrugs_off_plain_http(serve, running, tmp_path, workers):
     certificate, key = make_certificate(tmp_path)
     config = f"workers = {workers}\n{tls_settings(certificate, key)}\n[http]\nrequest_timeout = 2"
+    config += "\nidle_timeout = 2"
     server = serve(config=config)
     assert server.url.startswith("https://")
+    context = ssl.create_default_context(cafile=certificate)
+    idle = running(context.wrap_socket(connect(server), server_hostname="127.0.0.1"))
     with connect(server) as plain, connect(server) as silent:
         plain.sendall(message())
         with contextlib.suppress(ConnectionError):
             assert read_until_closed(plain) == []
         with contextlib.suppress(ConnectionError):
             assert read_until_closed(silent) == []
-    context = ssl.create_default_context(cafile=certificate)
+    assert read_until_closed(idle) == []
     with context.wrap_socket(connect(server), server_hostname="127.0.0.1") as peer:
         assert [ask(peer).body for _ in range(3)] == [b"1", b"2", b"3"]
         peer.sendall(message("/segment/demo?count=100000", "Connection: close"))
