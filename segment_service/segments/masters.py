@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 from segment_service.errors import (
@@ -14,7 +15,7 @@ from segment_service.errors import (
 from segment_service.segments import stripes
 from segment_service.segments.cluster import CLUSTER_KEY, Cluster
 from segment_service.segments.marks import MarksFile
-from segment_service.segments.master import Master, RowChangedError, chunks
+from segment_service.segments.master import TAGS_PER_CALL, Master, RowChangedError
 from segment_service.segments.roster import Roster, call_roll
 from segment_service.settings.model import SegmentSettings
 from segment_service.stores.base import Change, Home, Record, Records, Row, State, Store
@@ -43,6 +44,7 @@ class Masters:
         self.home: Home = _Home(self)
         self.on_change: Callable[[str], None] = lambda tag: None
         self._unsettled: dict[str, None] = {}
+        self._wanted: dict[str, None] = {}  # unsettled tags that a load waits for: these go first
         self._overlaps: dict[str, str] = {}
 
     async def greet(self, master: Master) -> None:
@@ -117,6 +119,7 @@ class Masters:
         if overlap := stripes.overlap(_unpaused(counted)):
             raise RowChangedError(overlap)
         if any(row.state == State.UNCHECKED for row in counted.values()):
+            self._wanted[tag] = None
             why = self.roster.why_incomplete(self.listed) or "it is under way"
             raise RowChangedError(f"tag {tag!r} waits for a check against every master: {why}")
         raise RowChangedError(
@@ -144,7 +147,13 @@ class Masters:
 
     async def settle(self) -> None:
         """Pause the outdated rows that were seen, and approve the unchecked ones that fit."""
-        for tags in chunks(list(self._unsettled)):
+        pending = dict(self._unsettled)
+        while pending:
+            wanted = [tag for tag in self._wanted if tag in pending]
+            tags = list(islice(wanted or pending, TAGS_PER_CALL))
+            for tag in tags:
+                del pending[tag]
+                self._wanted.pop(tag, None)
             await self._pause_outdated(tags)
             unchecked = [tag for tag in tags if stripes.approved(self.rows(tag))]
             if unchecked and not self.roster.why_incomplete(self.listed):

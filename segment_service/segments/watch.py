@@ -67,6 +67,8 @@ class Watch:
     def hurry(self) -> None:
         for wake in self._wake.values():
             wake.set()
+        if self._masters.unsettled:  # now, since a round over a rewound table takes long
+            self._settling.set()
 
     async def look_again(self) -> None:
         """Find a tag that was made a moment ago, at a cost that no flood of requests can raise."""

@@ -5,6 +5,7 @@ import secrets
 from abc import abstractmethod
 from collections.abc import Collection, Hashable, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
@@ -20,6 +21,7 @@ _ROW = leaf_alloc.c
 _RECORD = segment_record.c
 _MIGRATION_SECONDS = 600
 _MANY_ROWS_SECONDS = 25
+_NAMES_IN_A_QUERY = 1000
 
 
 class SqlStore(ConnectedStore):
@@ -184,26 +186,27 @@ class SqlStore(ConnectedStore):
 
     async def write(self, changes: Sequence[Change]) -> bool:
         ordered = sorted(changes, key=lambda change: change.new.biz_tag)  # so none deadlock
+        revision = new_revision()
+        inserts, updates = [], []
+        for change in ordered:
+            old, new = change
+            values = change.edits() | {"revision": revision}
+            if old is None:
+                own = {"biz_tag": new.biz_tag, "max_id": new.max_id, "widest": new.widest}
+                inserts.append(values | own)
+            else:
+                least = {"least_counter": new.max_id, "least_widest": new.widest}
+                updates.append(values | least | {"tag": old.biz_tag, "known": old.revision})
 
         async def apply(connection: AsyncConnection) -> bool:
-            inserts = []
-            for change in ordered:
-                old, new = change
-                if old is None:
-                    own = {"biz_tag": new.biz_tag, "max_id": new.max_id, "widest": new.widest}
-                    inserts.append(change.edits() | own | {"revision": new_revision()})
-                    continue
-                update = sa.update(leaf_alloc).where(
-                    _ROW.biz_tag == old.biz_tag, _ROW.revision == old.revision
-                )
-                update = update.values(
-                    max_id=_raised(_ROW.max_id, sa.literal(new.max_id, sa.BigInteger)),
-                    widest=_raised(_ROW.widest, sa.literal(new.widest, sa.BigInteger)),
-                    revision=new_revision(),
-                    update_time=sa.func.now(),
-                    **change.edits(),
-                )
-                if (await connection.execute(update)).rowcount != 1:
+            # Drivers batch statements of one shape, but then do not all count the rows.
+            for _, alike in groupby(updates, key=list):
+                await connection.execute(_UPDATE, list(alike))
+            if updates:
+                count = sa.select(sa.func.count()).where(_ROW.revision == revision)
+                if len(updates) <= _NAMES_IN_A_QUERY:
+                    count = count.where(_ROW.biz_tag.in_([each["tag"] for each in updates]))
+                if await connection.scalar(count) != len(updates):
                     return False
             if inserts:
                 await connection.execute(sa.insert(leaf_alloc), inserts)
@@ -241,3 +244,15 @@ def _number(name: str) -> sa.BindParameter[int]:
 
 def _raised(column: sa.ColumnElement[int], least: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
     return sa.case((column < least, least), else_=column)
+
+
+# It also sets each column that its parameters name.
+_UPDATE = (
+    sa.update(leaf_alloc)
+    .where(_ROW.biz_tag == sa.bindparam("tag"), _ROW.revision == _number("known"))
+    .values(
+        max_id=_raised(_ROW.max_id, _number("least_counter")),
+        widest=_raised(_ROW.widest, _number("least_widest")),
+        update_time=sa.func.now(),
+    )
+)

@@ -40,6 +40,20 @@ async def test_a_plain_insert_is_served_with_no_alarm(new_store, set_up, node):
         assert await take(await node(url), 2) == [5, 6]
 
 
+async def test_a_tag_in_demand_is_checked_before_idle_ones(sqlite_url, set_up, operator):
+    await set_up(sqlite_url, tag=None)
+    values = ", ".join(f"('t{number}', 1, 10)" for number in range(500))
+    sql(sqlite_url, f"INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES {values}")
+    masters = await operator(sqlite_url)
+    await masters.listed[0].scan()
+    last, settled = masters.tags()[-1], []
+    with pytest.raises(UnavailableError, match="waits for a check"):
+        masters.servable(last)
+    masters.on_change = settled.append
+    await masters.settle()
+    assert (settled[0], len(settled)) == (last, 500)
+
+
 async def test_every_kind_of_master_shares_the_load_evenly(new_store, set_up, node):
     urls = [new_store(kind) for kind in ("sqlite", "postgres", "mariadb", "redis")]
     tags = await set_up(*urls, step=40)

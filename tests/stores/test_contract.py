@@ -107,6 +107,18 @@ async def test_a_write_that_loses_a_race_changes_nothing_at_all(store):
     assert rows == [first, second._replace(step=2, revision=rows[1].revision)]
 
 
+async def test_a_large_write_of_mixed_edits_lands_whole(store):
+    assert await store.write([Change(None, Row(f"t{n:04}", n, 1)) for n in range(1100)])
+    rows = sorted((await store.rows()).rows)
+    edited = [row._replace(step=2) if row.max_id % 50 else row._replace(min_id=3) for row in rows]
+    assert await store.write(list(map(Change, rows, edited)))
+    assert not await store.write(list(map(Change, rows, edited)))
+    stored = sorted((await store.rows()).rows)
+    assert [row._replace(revision=0) for row in stored] == [
+        row._replace(revision=0) for row in edited
+    ]
+
+
 async def test_digests_point_to_the_bucket_of_each_change(store):
     assert await store.digests() == {}
     rows = [await insert(store, f"t{number}") for number in range(8)]
