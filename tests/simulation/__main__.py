@@ -22,7 +22,7 @@ from tests.simulation.run import run_seed
 def main(seeds, first, seed, bug, fingerprints):
     """Run the simulation. The exit status is 1 if any seed fails."""
     gc.freeze()
-    gc.set_threshold(100_000)  # a run's objects all live until it ends
+    gc.disable()  # a run's objects all live until it ends
     chosen = range(first, first + seeds) if seed is None else [seed]
     failed = ids = seconds = 0
     faults = Counter()
@@ -31,6 +31,7 @@ def main(seeds, first, seed, bug, fingerprints):
             outcome = run_seed(each, None if seed is None else click.echo)
             ids, seconds = ids + outcome.ids, seconds + outcome.seconds
             faults += outcome.faults
+            gc.collect()
             if fingerprints:
                 click.echo(f"seed {each}: {outcome.fingerprint}")
             if outcome.violation:

@@ -100,8 +100,8 @@ def _is_covered(world, host, table):
 
 def _gap(world, row):
     """The least that the documentation promises, worked out apart from the product."""
-    gap = world.settings.rewind_gap
-    return min(1_000_000, (row.ceiling - row.max_id) // 10) if gap is None else gap
+    gap, room = world.settings.rewind_gap, row.ceiling - row.max_id
+    return min(1_000_000, room // 10) if gap is None else min(gap, max(room, 0))
 
 
 def _witnesses(world, host):
