@@ -3,6 +3,7 @@
 import asyncio
 import json
 from random import Random
+from unittest import mock
 from urllib.parse import parse_qs
 
 from segment_service.client.failover import Servers
@@ -15,6 +16,10 @@ from tests.simulation.loop import Process
 from tests.simulation.network import settle
 
 _SECONDS_PER_SERVER = 1.0
+
+
+def _ignore(*arguments):
+    pass
 
 
 class Link:
@@ -77,7 +82,9 @@ class Client(Process):
         self.nodes = self.random.sample(world.nodes, self.random.randint(1, len(world.nodes)))
         links = [Link(self, node) for node in self.nodes]
         timeout = _SECONDS_PER_SERVER * len(links)
-        self._session = Session(lambda: Servers(links, timeout, self), timeout, self)
+        # The session's finalizer would reach the session through this runtime, and keep the run.
+        with mock.patch("weakref.finalize", new=_ignore):
+            self._session = Session(lambda: Servers(links, timeout, self), timeout, self)
         self._generators = {}
         self.requests = []
 
