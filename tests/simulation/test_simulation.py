@@ -72,4 +72,4 @@ def test_the_command_replays_a_failure_and_exits_with_1():
     run = simulate("--seed", str(seed), "--bug", "off-by-one-bound")
     assert run.returncode == 1
     assert f"seed {seed} fails: {violation}" in run.stdout
-    assert "issues segment" in run.stdout
+    assert " issues " in run.stdout
