@@ -10,9 +10,9 @@ import psutil
 from benchmarks.bench import Bench, megabytes, ratios, table
 from benchmarks.loads import CONNECTIONS, check_distinct, cpu_seconds, issuing, wrk
 from benchmarks.throughput import PATH
+from tests.server.raw import ask, connect, message
 from tests.support.sql import sql
 from tests.support.waiting import eventually
-from tests.web.raw import ask, connect, message
 
 IDLE_SECONDS = 10
 # Copies of a row that `tag create` made, since running that 100,000 times would take hours.

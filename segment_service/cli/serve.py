@@ -5,8 +5,8 @@ import click
 from segment_service.cli.common import open_masters, with_settings
 from segment_service.errors import ConfigError
 from segment_service.segments.membership import migrate
+from segment_service.server.listening import Listener, is_loopback, tls_context
 from segment_service.settings import Settings
-from segment_service.web.listening import Listener, is_loopback, tls_context
 
 
 @click.command()
@@ -17,7 +17,7 @@ from segment_service.web.listening import Listener, is_loopback, tls_context
 @with_settings
 async def serve(settings: Settings, migrate_first: bool) -> None:
     """Serve IDs over HTTP."""
-    from segment_service.web import server, supervisor  # aiohttp is slow to import
+    from segment_service.server import running, supervisor  # aiohttp is slow to import
 
     if not settings.stores and not is_loopback(settings.host):
         raise ConfigError(
@@ -29,9 +29,9 @@ async def serve(settings: Settings, migrate_first: bool) -> None:
         if migrate_first:
             async with open_masters(settings, connect=False) as masters:
                 await migrate(masters)
-        stop = server.prepare_process()
+        stop = running.prepare_process()
         if settings.workers == 1:
-            await server.serve(settings, listener, stop)
+            await running.serve(settings, listener, stop)
         else:
             await supervisor.Supervisor(settings, f"{__package__}.worker").serve(listener, stop)
 

@@ -3,7 +3,7 @@
 import sys
 
 from segment_service.cli.common import run
-from segment_service.web.worker import work
+from segment_service.server.worker import work
 
 if __name__ == "__main__":
     run(work(*map(int, sys.argv[1:])))

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
+from tests.server.raw import ask, connect, message, read_reply, read_until_closed
 from tests.support.programs import find_program
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import eventually
-from tests.web.raw import ask, connect, message, read_reply, read_until_closed
 
 either_way = pytest.mark.parametrize("workers", [1, 2])
 

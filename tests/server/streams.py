@@ -3,7 +3,7 @@
 from itertools import pairwise
 from random import Random
 
-from tests.web.raw import message
+from tests.server.raw import message
 
 SECRET, OTHER_SECRET = "for-demo-and-more", "for-another-tag"
 TAGS = ("demo", "a.b", "a", "ü x", "a+b", "%41")  # and "ordered", for /sequence

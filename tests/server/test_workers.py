@@ -7,10 +7,10 @@ from collections import Counter
 import psutil
 import pytest
 
+from tests.server.raw import ask, connect, message
 from tests.support.load import Load
 from tests.support.product import Server
 from tests.support.waiting import eventually
-from tests.web.raw import ask, connect, message
 
 
 def workers_of(server) -> list[psutil.Process]:

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from segment_service.errors import SegmentServiceError
+from segment_service.server.framing import BLANK_LINE, MAX_HEADERS, MAX_LINE
+from segment_service.server.lane_routes import Route, RouteTable
+from segment_service.server.wire import Form, problem_bytes
 from segment_service.service import Service
 from segment_service.tokens import Tokens
-from segment_service.web.framing import BLANK_LINE, MAX_HEADERS, MAX_LINE
-from segment_service.web.lane_routes import Route, RouteTable
 from segment_service.web.replies import wants_json
-from segment_service.web.wire import Form, problem_bytes
 
 _LINES_KEPT = 1 << 15
 _LONGEST_LINE = 400

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
+from segment_service.server.listening import Listener
 from segment_service.settings import Settings
-from segment_service.web.listening import Listener
 
 
 @pytest.mark.parametrize(

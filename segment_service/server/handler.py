@@ -7,9 +7,9 @@ from typing import Any
 
 from aiohttp import hdrs, web
 
-from segment_service.web.framing import MALFORMED, MAX_BODY, MAX_HEAD
+from segment_service.server.framing import MALFORMED, MAX_BODY, MAX_HEAD
+from segment_service.server.wire import SERVER
 from segment_service.web.problems import problem
-from segment_service.web.wire import SERVER
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from functools import partial
 
 from aiohttp import web
 
+from segment_service.server.connection import Connections
+from segment_service.server.fast_lane import FastLane
+from segment_service.server.listening import Listener, tls_context
 from segment_service.service import Service
 from segment_service.settings import Settings
 from segment_service.web.app import make_app
-from segment_service.web.connection import Connections
-from segment_service.web.fast_lane import FastLane
-from segment_service.web.listening import Listener, tls_context
 from segment_service.web.problems import problems
 
 _MOST_FILES = 1 << 20

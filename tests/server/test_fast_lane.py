@@ -8,13 +8,13 @@ from random import Random
 
 import pytest
 
+from segment_service.server.running import serving
 from segment_service.settings import Settings
 from segment_service.tokens import import_token, revoke_token
 from segment_service.web.replies import SERVICE
-from segment_service.web.server import serving
+from tests.server import streams
+from tests.server.raw import message, split_replies
 from tests.support.waiting import eventually_async
-from tests.web import streams
-from tests.web.raw import message, split_replies
 
 BEARER = streams.CREDENTIALS[0]
 LAST = message("/healthz", "Connection: close")

@@ -19,10 +19,10 @@ from typing import Any
 
 from segment_service.core.backoff import backoff
 from segment_service.errors import SegmentServiceError, UnavailableError
+from segment_service.server.channel import Channel
+from segment_service.server.listening import Listener
+from segment_service.server.running import drain_seconds
 from segment_service.settings import Settings
-from segment_service.web.channel import Channel
-from segment_service.web.listening import Listener
-from segment_service.web.server import drain_seconds
 
 log = logging.getLogger(__name__)
 

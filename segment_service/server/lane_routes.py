@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from segment_service.server.wire import Form
 from segment_service.service import Service
 from segment_service.web import leaf
 from segment_service.web.compat import JSON_HEADERS, TEXT_HEADERS
 from segment_service.web.replies import JSON, TEXT
-from segment_service.web.wire import Form
 
 # What issues; from which tag or generator; the tag that a token must cover; the form, unless
 # Accept chooses it; and a token from the query. A plain tuple unpacks fastest.

@@ -14,11 +14,11 @@ from typing import cast
 
 from aiohttp import web
 
+from segment_service.server.fast_lane import FastLane, Later
+from segment_service.server.framing import Framer, RefusedError, is_simple
+from segment_service.server.handler import Handler
+from segment_service.server.wire import problem_bytes
 from segment_service.settings.model import HttpSettings
-from segment_service.web.fast_lane import FastLane, Later
-from segment_service.web.framing import Framer, RefusedError, is_simple
-from segment_service.web.handler import Handler
-from segment_service.web.wire import problem_bytes
 
 log = logging.getLogger(__name__)
 

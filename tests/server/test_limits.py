@@ -6,10 +6,10 @@ import socket
 
 import pytest
 
-from segment_service.web.framing import MAX_BODY, MAX_HEAD, MAX_HEADERS, MAX_LINE
+from segment_service.server.framing import MAX_BODY, MAX_HEAD, MAX_HEADERS, MAX_LINE
+from tests.server.raw import ask, connect, message, read_reply, read_until_closed
 from tests.support.product import Server
 from tests.support.waiting import eventually
-from tests.web.raw import ask, connect, message, read_reply, read_until_closed
 
 TARGET = "/segment/demo?token=hush-hush"
 LEASE = "/segment/demo/lease"

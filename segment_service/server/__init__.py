@@ -1,0 +1,1 @@
+"""The HTTP transport: sockets, limits, the fast lane and workers. The routes are in web/."""
