@@ -23,6 +23,7 @@ def parse(arguments):
     add("--seed", type=int, default=secrets.randbelow(10**6), help="chooses the faults")
     add("--duration", type=float, default=60, help="seconds of faults, at least")
     add("--ids", type=int, default=0, help="IDs to issue, at least")
+    add("--rounds", type=int, default=0, help="rounds of faults, at least")
     add("--masters", nargs="+", choices=LOCAL, default=list(LOCAL), help="two or more")
     add("--servers", type=int, default=3, help="server processes")
     add("--step", type=int, default=300, help="the width of every segment")
@@ -56,7 +57,9 @@ def run_storm(options) -> bool:
     print(f"seed {options.seed}: {options.servers} servers on {', '.join(options.masters)}")
     with new_cluster(options, watch_interval=1) as cluster:
         storm = Storm(cluster, options.masters, options.seed, rewinds=not options.no_rewinds)
-        finished = finishes(cluster, lambda: storm.run(options.duration, options.ids, options.hold))
+        finished = finishes(
+            cluster, lambda: storm.run(options.duration, options.ids, options.rounds, options.hold)
+        )
         errors = storm.errors_from_live_servers()
         print("faults:", ", ".join(f"{name} {n}" for name, n in sorted(storm.faults.items())))
         print(f"errors from live servers: {len(errors)}", *errors[:5], sep="\n  ")

@@ -18,13 +18,14 @@ class Storm:
         self.faults: Counter[str] = Counter()
         self._downtimes: list[tuple[str, float, float]] = []
 
-    def run(self, seconds: float, ids: int, hold: float) -> None:
-        """Go on for `seconds` and `ids`, whichever takes longer. Faults last up to `hold`."""
+    def run(self, seconds: float, ids: int, rounds: int, hold: float) -> None:
+        """Go on for `seconds`, `ids` and `rounds`, whichever is last. Faults last up to `hold`."""
         self.cluster.start(
             *(master.url for master in self.masters), max_seconds=float("inf"), pause=0.01
         )
         end = time.monotonic() + seconds
-        while time.monotonic() < end or self.cluster.load.count() < ids:
+        while time.monotonic() < end or self.cluster.load.count() < ids or rounds > 0:
+            rounds -= 1
             self._round(self.random.uniform(0, hold))
         self.cluster.issue()
         self.cluster.load.stop()

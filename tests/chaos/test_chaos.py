@@ -13,14 +13,15 @@ def chaos(capsys, options):
 def test_three_servers_on_three_postgres_masters_ride_out_outages(capsys):
     status, printed = chaos(
         capsys,
-        "--seed 1 --duration 8 --hold 0 --wait 20 --no-rewinds --masters" + " postgres" * 3,
+        "--seed 1 --duration 0 --rounds 5 --hold 0 --wait 20 --no-rewinds --masters"
+        + " postgres" * 3,
     )
     assert status == 0
     assert " 0 repeated, 0 alarms, 0 requests refused" in printed
 
 
 def test_masters_of_mixed_kinds_ride_out_outages_and_rewinds(capsys):
-    status, printed = chaos(capsys, "--seed 1 --duration 8 --hold 0 --wait 20")
+    status, printed = chaos(capsys, "--seed 1 --duration 0 --rounds 5 --hold 0 --wait 20")
     assert status == 0
     assert "old files" in printed
     assert "PASS" in printed
