@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 TAGS_PER_CALL = 200
 _ROWS_PER_PAGE = 1000  # so that no reply holds up the event loop for long
+_ROWS_PER_ROUND = 5000
 _RACES = 50  # each lost race is another node's progress, so this many are a fault
 
 
@@ -57,7 +58,8 @@ class Master:
         self._digests: dict[int, Hashable] = {}
         self._buckets: dict[int, dict[str, None]] = {}
         self._dirty: set[int] = set()
-        self._scans = 0
+        self._scans = self._next_bucket = 0
+        self._troubles: object = None  # as they were when the last scan began
         self._fences: dict[str, tuple[int, float]] = {}  # tag -> its last fence, and when it ends
 
     @property
@@ -101,8 +103,23 @@ class Master:
         self._dirty &= due
         self._dirty.update(due)  # so that a scan that fails halfway is taken up again
         self._digests = digests
-        await in_pages(sorted(due), self._scan_buckets)
+        # After a rewind every node must get to every row while its fence is still up.
+        troubles = (self.uuid, self.identity, self.rewinds)
+        calm = troubles == self._troubles
+        await in_pages(self._share_of(due) if calm else sorted(due), self._scan_buckets)
+        self._troubles = troubles
         self.scanned = True
+
+    def _share_of(self, due: set[int]) -> list[int]:
+        """Buckets in turn, so that a round costs the same however many tags are busy."""
+        share, rows = [], 0
+        for bucket in sorted(due, key=lambda each: (each - self._next_bucket) % BUCKETS):
+            if rows >= _ROWS_PER_ROUND:
+                self._next_bucket = bucket
+                break
+            share.append(bucket)
+            rows += len(self._buckets.get(bucket, ()))
+        return share
 
     async def _scan_buckets(self, buckets: list[int]) -> int:
         missing = {tag: None for bucket in buckets for tag in self._buckets.get(bucket, ())}
@@ -190,7 +207,9 @@ class Master:
             self.marks.see(tag, row.max_id, row.widest)
         if fenced or (old and row.fence_ms > old.fence_ms):
             self._note_fence(row, read)
-        if old is None or old._replace(max_id=row.max_id, widest=row.widest) != row:
+        if old != row and (
+            old is None or old._replace(max_id=row.max_id, widest=row.widest) != row
+        ):
             self._changed(tag)
 
     async def reserve(self, tag: str, generation: int, width_for: Callable[[Row], int]) -> range:
@@ -212,7 +231,7 @@ class Master:
             self.marks.see(tag, counter, width)
             self._dirty.add(row.bucket)  # a rewind could restore the digest that we last saw
             if (kept := self.rows.get(tag)) and kept.max_id < counter:
-                self.rows[tag] = kept._replace(max_id=counter)
+                self.rows[tag] = kept._replace(max_id=counter, widest=max(kept.widest, width))
             if ids := row.stripe.ids(counter - width, counter):
                 return ids
         raise UnavailableError(f"{self.address} keeps refusing to reserve for tag {tag!r}")

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
 from segment_service.segments.master import Master, RowChangedError, exhausted
@@ -19,29 +19,30 @@ class Reserver:
     def __init__(self, masters: Masters) -> None:
         self._masters = masters
         self._attempts: set[asyncio.Task[range]] = set()
+        self._probes: dict[Master, asyncio.Task[None]] = {}
         self._failing: set[Master] = set()
 
     async def reserve(self, tag: str, width_for: Callable[[Row], int], floor: int) -> range:
         """The first range to arrive. Any that comes later is dropped, and is only a gap."""
         now = asyncio.get_running_loop().time
-        rows = self._masters.servable(tag)
-        # Lowest counter first, which keeps the counters close.
-        queue = sorted(rows, key=lambda master: (master.avoid_until > now(), rows[master].max_id))
-        patience = min(_PATIENCE, self._masters.settings.wait / (2 * len(queue)))
         errors: list[SegmentServiceError] = []
         asked: dict[asyncio.Task[range], Master] = {}
+        queue = self._in_order(tag, asked.values())
+        alone = len(queue) == 1
+        patience = min(_PATIENCE, self._masters.settings.wait / (2 * len(queue)))
         while queue or asked:
             if queue:
-                master = queue.pop(0)
-                if rows[master].max_id >= rows[master].ceiling:
-                    errors.append(exhausted(rows[master]))
+                master, row = queue.pop(0)
+                if row.max_id >= row.ceiling:
+                    errors.append(exhausted(row))
                     continue
                 if master.error:
                     errors.append(UnavailableError(str(master.error)))
+                    self._probe(master)
                     continue
-                asked[self._ask(master, rows[master], width_for, floor)] = master
-            await asyncio.wait(
-                asked, timeout=patience if queue else None, return_when=asyncio.FIRST_COMPLETED
+                asked[self._ask(master, row, width_for, floor)] = master
+            done, _ = await asyncio.wait(
+                asked, timeout=None if alone else patience, return_when=asyncio.FIRST_COMPLETED
             )
             for attempt, master in list(asked.items()):
                 if attempt.done():
@@ -50,9 +51,30 @@ class Reserver:
                         return attempt.result()
                     except SegmentServiceError as error:
                         errors.append(error)
-                elif queue:
+                elif not done:
                     master.avoid_until = now() + _AVOID_SECONDS
+            if not done and not queue:  # while these hang, one that was down may have come back
+                queue = self._in_order(tag, asked.values())
         raise min(errors, key=lambda error: isinstance(error, ExhaustedError))
+
+    def _in_order(self, tag: str, asked: Collection[Master]) -> list[tuple[Master, Row]]:
+        """Lowest counter first, which keeps the counters close."""
+        now = asyncio.get_running_loop().time()
+        rows = [each for each in self._masters.servable(tag).items() if each[0] not in asked]
+        return sorted(rows, key=lambda each: (each[0].avoid_until > now, each[1].max_id))
+
+    def _probe(self, master: Master) -> None:
+        """The watch's own try may hang on a dead connection for longer than callers wait."""
+
+        async def greet() -> None:
+            try:
+                async with asyncio.timeout(self._masters.settings.wait / 4):
+                    await self._masters.greet(master)
+            except Exception:  # the watch reports it
+                await asyncio.sleep(_PATIENCE)
+
+        if master not in self._probes or self._probes[master].done():
+            self._probes[master] = asyncio.create_task(greet())
 
     def _ask(
         self, master: Master, row: Row, width_for: Callable[[Row], int], floor: int
@@ -82,6 +104,7 @@ class Reserver:
         return attempt
 
     async def close(self) -> None:
-        for attempt in self._attempts:
-            attempt.cancel()
-        await asyncio.gather(*self._attempts, return_exceptions=True)
+        tasks = [*self._attempts, *self._probes.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

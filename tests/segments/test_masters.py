@@ -54,6 +54,30 @@ async def test_a_tag_in_demand_is_checked_before_idle_ones(sqlite_url, set_up, o
     assert (settled[0], len(settled)) == (last, 500)
 
 
+async def test_a_round_reads_its_share_of_rows_but_all_after_a_rewind(
+    postgres_url, set_up, operator, monkeypatch
+):
+    monkeypatch.setattr("segment_service.segments.master._ROWS_PER_ROUND", 100)
+    await set_up(postgres_url, tag=None)
+    values = "SELECT 't' || n, 1, 10 FROM generate_series(1, 500) n"
+    sql(postgres_url, f"INSERT INTO leaf_alloc (biz_tag, max_id, step) {values}")
+    (master,) = (await operator(postgres_url)).listed
+
+    async def rows_at(counter):
+        await master.scan()
+        return sum(row.max_id >= counter for row in master.rows.values())
+
+    assert await rows_at(1) == 500
+    sql(postgres_url, "UPDATE leaf_alloc SET max_id = 11")
+    seen = [await rows_at(11) for _ in range(6)]
+    assert 100 <= seen[0] < 120
+    assert seen[-1] == 500
+    sql(postgres_url, "ALTER FUNCTION segment_identity RENAME TO former_identity")
+    sql(postgres_url, "CREATE FUNCTION segment_identity() RETURNS text RETURN 'another server'")
+    await master.greet()
+    assert await rows_at(1_000_000) == 500
+
+
 async def test_every_kind_of_master_shares_the_load_evenly(new_store, set_up, node):
     urls = [new_store(kind) for kind in ("sqlite", "postgres", "mariadb", "redis")]
     tags = await set_up(*urls, step=40)
@@ -74,6 +98,19 @@ async def test_a_dead_or_frozen_master_is_passed_over(pair, set_up, node, fault)
     service = await node(*(each.url for each in pair), wait=5)
     getattr(pair[0], fault)()
     assert [(await take(service))[0] for _ in range(20)] == list(range(1, 40, 2))
+
+
+async def test_a_master_that_returns_is_used_while_the_other_hangs(pair, set_up, node):
+    await set_up(*(each.url for each in pair), step=2)
+    pair_urls = [each.url for each in pair]
+    service = await node(*pair_urls, store_timeout=600, threshold=1)
+    pair[1].cut()
+    await eventually_async(lambda: not service.masters.listed[1].up)
+    pair[0].black_hole()
+    request = asyncio.create_task(take(service))
+    await eventually_async(lambda: service.masters.listed[0].avoid_until > 0)
+    pair[1].heal()
+    assert await request == [1]
 
 
 async def test_a_checked_tag_starts_with_one_master_down(pair, set_up, node):
