@@ -16,14 +16,13 @@ from typing import Any
 
 from segment_service.errors import AuthError, BadInputError, ForbiddenError, UnavailableError
 from segment_service.segments.fields import DESCRIPTION_LENGTH, is_storable
-from segment_service.stores.base import Home, Record
+from segment_service.stores.base import RACES, Home, Record
 
 log = logging.getLogger(__name__)
 
 PREFIX = "token/"
 REVOKED_FILE = "revoked-tokens"
 _ID_LENGTH = 12
-_RACES = 20
 _LEAST_PAUSE = 0.1  # between reads, however many wrong tokens arrive
 _LOOK_SECONDS = 2.0  # how long a request with an unknown token waits for a read
 
@@ -110,7 +109,7 @@ async def import_token(home: Home, secret: str, tags: Iterable[str], name: str =
     if not secret:
         raise BadInputError("a token cannot be empty")
     key, wanted = PREFIX + digest_of(secret), frozenset(tags)
-    for _ in range(_RACES):
+    for _ in range(RACES):
         read = await home.records(key)
         if record := read.items.get(key):
             token = Token.parse(key, record)
@@ -126,7 +125,7 @@ async def import_token(home: Home, secret: str, tags: Iterable[str], name: str =
 
 async def revoke_token(home: Home, id_or_secret: str) -> Token:
     digest = digest_of(id_or_secret)
-    for _ in range(_RACES):
+    for _ in range(RACES):
         items = (await home.records(PREFIX)).items
         found = [t for t in _readable(items) if t.id == id_or_secret or t.digest == digest]
         if not found:  # not repeated in the message, since it may be a secret

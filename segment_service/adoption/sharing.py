@@ -6,9 +6,7 @@ from segment_service.errors import ConfigError, StoreSetupError, UnavailableErro
 from segment_service.segments.master import Master
 from segment_service.segments.masters import Masters
 from segment_service.segments.sharing import SHARED_KEY, sharing_peer
-from segment_service.stores.base import Store
-
-_RACES = 20
+from segment_service.stores.base import RACES, Store
 
 
 async def is_migrated(store: Store) -> bool:
@@ -29,7 +27,7 @@ async def read_sharing(store: Store) -> dict[str, Any]:
 
 
 async def update_sharing(store: Store, **changes: Any) -> None:
-    for _ in range(_RACES):
+    for _ in range(RACES):
         record = (await store.records(SHARED_KEY)).items.get(SHARED_KEY)
         old = record.value if record else {}
         version = record.version if record else None

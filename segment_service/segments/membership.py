@@ -14,9 +14,7 @@ from segment_service.segments.roster import listed_twice
 from segment_service.segments.sequences import HOME_TRUST_SECONDS
 from segment_service.segments.sharing import sharing_peer, still_shared
 from segment_service.snowflakes.registry import begin_era
-from segment_service.stores.base import Change, Record, Row, State, Store
-
-_RACES = 20
+from segment_service.stores.base import RACES, Change, Record, Row, State, Store
 
 
 @dataclass
@@ -35,7 +33,7 @@ async def migrate(masters: Masters, *, adopt: bool = False) -> dict[Master, bool
     """Upgrade every listed store and make them one set of masters. Says which were upgraded."""
     await on_each(masters.listed, lambda master: master.store.check_schema(or_older=True))
     upgraded = {master: await master.store.migrate(adopt=adopt) for master in masters.listed}
-    for _ in range(_RACES):
+    for _ in range(RACES):
         if await _join([await _standing(master.store) for master in masters.listed]):
             await masters.connect()
             await begin_era(masters.home)
@@ -87,7 +85,7 @@ async def _join(listed: list[_Standing]) -> bool:
 
 async def _uncheck_rows(store: Store) -> None:
     """Rows that a store served on its own have not met the other masters' yet."""
-    for _ in range(_RACES):
+    for _ in range(RACES):
         live = [row for row in (await store.rows()).rows if row.state == State.LIVE]
         if not live:
             return

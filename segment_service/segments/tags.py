@@ -10,10 +10,9 @@ from segment_service.segments import stripes
 from segment_service.segments.fields import check_name, check_number, check_row, is_storable
 from segment_service.segments.master import Master, chunks, in_pages
 from segment_service.segments.masters import Masters, on_each, unknown_tag
-from segment_service.stores.base import BUCKETS, Change, Row, State
+from segment_service.stores.base import BUCKETS, RACES, Change, Row, State
 
 Table = dict[str, dict[Master, Row]]
-_RACES = 20
 
 
 async def read_table(masters: Sequence[Master], tags: Sequence[str] | None = None) -> Table:
@@ -169,7 +168,7 @@ class Tags:
 
     async def _edit(self, name: str, edit: Callable[[Row], Row]) -> None:
         pending: Iterable[Master] = (await self._masters.connect_all()).members
-        for _ in range(_RACES):
+        for _ in range(RACES):
             if not (rows := (await read_table(list(pending), [name])).get(name)):
                 raise unknown_tag(name)
             changes = {master: Change(row, edit(row)) for master, row in rows.items()}

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from segment_service.core.segment import MAX_ID, Stripe
 
 BUCKETS = 256
+RACES = 20  # how often a lost compare-and-set is tried again
 
 
 class State(StrEnum):
