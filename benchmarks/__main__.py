@@ -14,6 +14,7 @@ from benchmarks.bench import Bench, describe_machine
 
 PARTS = {
     "single": throughput.single,
+    "no-lane": throughput.no_lane,
     "token": throughput.token,
     "sequence": throughput.sequence,
     "tail": latency.tail,
@@ -28,8 +29,8 @@ PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__.split("\n")[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {' '.join(PARTS)}")
-    parser.add_argument("--seconds", type=int, default=2, help="of one run (default: 2)")
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each (default: 5)")
+    parser.add_argument("--seconds", type=int, default=1, help="of one run (default: 1)")
+    parser.add_argument("--rounds", type=int, default=7, help="runs of each (default: 7)")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="draw the plots there")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

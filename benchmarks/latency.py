@@ -25,6 +25,7 @@ key = "2b7e151628aed2a6abf7158809cf4f3c"
 
 def tail(bench: Bench) -> None:
     """Segments are held to a small fixed size, so that every run has several loads."""
+    bench.seconds *= 2
     store = bench.store(step=25_000)
     pin(bench.postgres.pid, cores().load)
 
@@ -70,7 +71,7 @@ def batches(bench: Bench) -> None:
         drawer = threading.Thread(target=_draw_batches, args=(server, path, stop, took))
         drawer.start()
         try:
-            latency = wrk(server, PATH, bench.seconds, connections=1, pause=1).latency_ms
+            latency = wrk(server, PATH, 3 * bench.seconds, connections=1, pause=1).latency_ms
         finally:
             stop.set()
             drawer.join()
