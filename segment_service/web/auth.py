@@ -97,10 +97,7 @@ def token_guard(app: web.Application) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         match = request.match_info
-        if match.handler in unguarded:
-            if tokens.read_at is None and request.path == "/readyz":
-                raise UnavailableError("the tokens have not been read: the home store is silent")
-        else:
+        if match.handler not in unguarded:
             tag_of = scopes.get(match.handler)
             try:
                 token = await tokens.check(bearer(request), tag_of(request) if tag_of else None)

@@ -41,7 +41,10 @@ async def healthz(request: web.Request) -> web.Response:
 
 @routes.get("/readyz")
 async def readyz(request: web.Request) -> web.Response:
-    if not request.app[SERVICE].allocator.ready:
+    service = request.app[SERVICE]
+    if not service.allocator.ready:
         # No address here: the health checks need no token.
         raise UnavailableError("no store answers, and no IDs are buffered")
+    if not service.ready:
+        raise UnavailableError("the tokens have not been read: the home store is silent")
     return web.Response(text="ready", headers=NO_STORE)
