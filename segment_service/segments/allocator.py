@@ -58,7 +58,7 @@ class Allocator:
         self._settings = masters.settings
         self._watch = watch
         self._random = random
-        self._reserver = Reserver(masters)
+        self._reserver = Reserver(masters, watch)
         self._loaded_at = float("-inf")
         masters.on_change = self._follow_row
         watch.on_recovery = self._retry_all

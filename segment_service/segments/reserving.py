@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
 from segment_service.segments.master import Master, RowChangedError, exhausted
 from segment_service.segments.masters import Masters
+from segment_service.segments.watch import Watch
 from segment_service.stores.base import Change, Row
 
 log = logging.getLogger(__name__)
@@ -16,8 +17,9 @@ _AVOID_SECONDS = 5.0
 
 
 class Reserver:
-    def __init__(self, masters: Masters) -> None:
+    def __init__(self, masters: Masters, watch: Watch) -> None:
         self._masters = masters
+        self._watch = watch
         self._attempts: set[asyncio.Task[range]] = set()
         self._probes: dict[Master, asyncio.Task[None]] = {}
         self._failing: set[Master] = set()
@@ -28,8 +30,8 @@ class Reserver:
         errors: list[SegmentServiceError] = []
         asked: dict[asyncio.Task[range], Master] = {}
         queue = self._in_order(tag, asked.values())
-        alone = len(queue) == 1
-        patience = min(_PATIENCE, self._masters.settings.wait / (2 * len(queue)))
+        listed = len(self._masters.listed)  # also those that this process has never reached
+        patience = min(_PATIENCE, self._masters.settings.wait / (2 * listed))
         while queue or asked:
             if queue:
                 master, row = queue.pop(0)
@@ -42,7 +44,7 @@ class Reserver:
                     continue
                 asked[self._ask(master, row, width_for, floor)] = master
             done, _ = await asyncio.wait(
-                asked, timeout=None if alone else patience, return_when=asyncio.FIRST_COMPLETED
+                asked, timeout=patience if listed > 1 else None, return_when=asyncio.FIRST_COMPLETED
             )
             for attempt, master in list(asked.items()):
                 if attempt.done():
@@ -54,6 +56,7 @@ class Reserver:
                 elif not done:
                     master.avoid_until = now() + _AVOID_SECONDS
             if not done and not queue:  # while these hang, one that was down may have come back
+                self._watch.hurry()
                 queue = self._in_order(tag, asked.values())
         raise min(errors, key=lambda error: isinstance(error, ExhaustedError))
 

@@ -100,10 +100,14 @@ async def test_a_dead_or_frozen_master_is_passed_over(pair, set_up, node, fault)
     assert [(await take(service))[0] for _ in range(20)] == list(range(1, 40, 2))
 
 
-async def test_a_master_that_returns_is_used_while_the_other_hangs(pair, set_up, node):
+@pytest.mark.parametrize("down_at_start", [False, True])
+async def test_a_master_that_returns_is_used_while_the_other_hangs(
+    pair, set_up, node, down_at_start
+):
     await set_up(*(each.url for each in pair), step=2)
-    pair_urls = [each.url for each in pair]
-    service = await node(*pair_urls, store_timeout=600, threshold=1)
+    if down_at_start:
+        pair[1].cut()
+    service = await node(*(each.url for each in pair), store_timeout=600, threshold=1)
     pair[1].cut()
     await eventually_async(lambda: not service.masters.listed[1].up)
     pair[0].black_hole()
