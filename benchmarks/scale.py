@@ -15,6 +15,7 @@ from tests.support.sql import sql
 from tests.support.waiting import eventually
 
 IDLE_SECONDS = 10
+SLICES = 10
 # Copies of a row that `tag create` made, since running that 100,000 times would take hours.
 NEW_TAGS = """
     INSERT INTO leaf_alloc (biz_tag, max_id, step, state, masters, generation, identity)
@@ -26,13 +27,15 @@ NEW_TAGS = """
 def tags(bench: Bench) -> None:
     """Every tag is loaded, and the requests go round them all."""
     few, some, many = counts = (1, 10_000, 100_000)
-    servers, start_seconds, load_seconds = {}, {}, {}
+    servers, start_seconds = {}, {}
     for count in counts:
         sql(store := bench.store(step=10_000), NEW_TAGS.format(count=count))
         began = time.perf_counter()
-        servers[count] = server = bench.serve(store)
+        servers[count] = bench.serve(store)
         start_seconds[count] = time.perf_counter() - began
-        load_seconds[count] = _load_every_tag(server, count)
+    # In alternating slices, since one long run each would mostly compare the machine's moods.
+    slices = [{n: _load_slice(servers[n], n, part) for n in counts} for part in range(SLICES)]
+    load_seconds = {n: sum(each[n] for each in slices) for n in counts}
     runs = bench.race(
         {f"Tags: {n:,}": partial(wrk, servers[n], "/segment/tag-", tags=n) for n in counts}
     )
@@ -55,17 +58,19 @@ def tags(bench: Bench) -> None:
     for what, growth in {
         "CPU per request": ratios(at_many, at_some, "cpu_us"),
         "time to start": [start_seconds[many] / start_seconds[some]],
-        "time to load": [load_seconds[many] / load_seconds[some]],
+        "time to load": [each[many] / each[some] for each in slices],
         "memory": [memory[many] / memory[some]],
     }.items():
         bench.at_most(f"100,000 tags over 10,000, {what}", growth, many / some)
     print(f"\nEach tag adds {1000 * (memory[many] - memory[few]) / many:.1f} kB.")
 
 
-def _load_every_tag(server, count: int) -> float:
+def _load_slice(server, count: int, part: int) -> float:
+    numbers = range(1 + part, count + 1, SLICES)
+
     def load(first: int) -> None:
         with connect(server) as peer:
-            for number in range(first, count + 1, 16):
+            for number in numbers[first::16]:
                 reply = ask(peer, message(f"/segment/tag-{number}"))
                 if reply.status != 200:
                     raise AssertionError(f"tag-{number}: {reply}")
@@ -73,7 +78,7 @@ def _load_every_tag(server, count: int) -> float:
     eventually(lambda: server.get(f"/segment/tag-{count}").status == 200, 300)
     began = time.perf_counter()
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(load, range(1, 17)))
+        list(pool.map(load, range(16)))
     return time.perf_counter() - began
 
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 def sql(url: str, statement: str, *, timeout=60.0) -> list[tuple]:
     if url.startswith("sqlite"):
-        connection = sqlite3.connect(sqlite_path(url), timeout, isolation_level=None)
+        connection = sqlite3.connect(sqlite_path(url), timeout=timeout, isolation_level=None)
         with contextlib.closing(connection):
             return connection.execute(statement).fetchall()
     run = _postgres if url.startswith("postgres") else _mariadb
