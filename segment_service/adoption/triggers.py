@@ -109,6 +109,7 @@ def install(connection: sa.Connection) -> bool:
 
 def _install_in_mysql(connection: sa.Connection) -> None:
     execute = connection.exec_driver_sql
+    execute(f"SELECT GET_LOCK({_LOCK}, 600)")  # first: MySQL's first read fixes what it sees
     charset, collation = execute(
         "SELECT character_set_name, collation_name FROM information_schema.columns "
         "WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc' AND column_name = 'biz_tag'"
@@ -120,7 +121,6 @@ def _install_in_mysql(connection: sa.Connection) -> None:
         refuse="SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT =",
         now_ms="UNIX_TIMESTAMP() * 1000",
     )
-    execute(f"SELECT GET_LOCK({_LOCK}, 600)")
     execute(f"SET SESSION lock_wait_timeout = {_LOCK_SECONDS}")
     absent = missing(connection)
     for name, body in dialect.bodies().items():
