@@ -134,6 +134,8 @@ def _postgresql_guards() -> list[str]:
             RETURN concat_ws('/', system_id, timeline, to_regclass('leaf_alloc')::oid);
         END $$""",
         "ALTER TABLE leaf_alloc ALTER COLUMN identity SET DEFAULT segment_identity()",
+        # The watch reads rows by this number.
+        "CREATE INDEX IF NOT EXISTS leaf_alloc_bucket ON leaf_alloc ((hashtext(biz_tag) & 255))",
         f"""CREATE OR REPLACE FUNCTION leaf_alloc_guard() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN
             IF TG_OP <> 'UPDATE' THEN RAISE EXCEPTION '{NO_DELETE}'; END IF;

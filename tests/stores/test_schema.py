@@ -40,9 +40,20 @@ async def test_the_migrations_equal_the_schema(store):
             return False if column.name in ("identity", "update_time", "disabled") else None
 
         options = {"version_table": VERSION_TABLE, "compare_server_default": default_differs}
+        options["include_name"] = lambda name, *_: name != "leaf_alloc_bucket"  # tested below
         return compare_metadata(MigrationContext.configure(connection, opts=options), metadata)
 
     assert await store.run(lambda connection: connection.run_sync(differences)) == []
+
+
+@pytest.mark.parametrize("store_kind", ["postgres"])
+async def test_postgresql_finds_a_bucket_by_its_index(store):
+    async def plan(connection):
+        await connection.exec_driver_sql("SET enable_seqscan = off")
+        query = f"EXPLAIN SELECT * FROM leaf_alloc WHERE {store._BUCKET} IN (1, 2)"
+        return str((await connection.exec_driver_sql(query)).all())
+
+    assert "leaf_alloc_bucket" in await store.run(plan)
 
 
 async def test_the_database_refuses_what_would_repeat_ids(store, store_url, store_kind):
