@@ -16,6 +16,7 @@ from typing import Any
 
 from segment_service.errors import AuthError, BadInputError, ForbiddenError, UnavailableError
 from segment_service.segments.fields import DESCRIPTION_LENGTH, is_storable
+from segment_service.segments.watch import wait_at_most
 from segment_service.stores.base import RACES, Home, Record
 
 log = logging.getLogger(__name__)
@@ -195,9 +196,7 @@ class Tokens:
 
     async def _look_again(self) -> None:
         self._wake.set()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LOOK_SECONDS):
-                await self._next_read.wait()
+        await wait_at_most(_LOOK_SECONDS, self._next_read)
 
     async def _follow(self) -> None:
         now = asyncio.get_running_loop().time
@@ -213,9 +212,7 @@ class Tokens:
             done.set()
             pause = min(max(_LEAST_PAUSE, now() - began), self._interval)
             await asyncio.sleep(pause)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._interval - pause):
-                    await self._wake.wait()
+            await wait_at_most(self._interval - pause, self._wake)
 
     async def _read(self) -> None:
         items = (await self._home.records(PREFIX)).items

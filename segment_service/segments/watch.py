@@ -41,10 +41,7 @@ class Watch:
             self._spawn(self._follow(master))
         self._spawn(self._settle())
         self._spawn(masters.marks.keep_saved())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_START_SECONDS):
-                for done in first_rounds.values():
-                    await done.wait()
+        await wait_at_most(_START_SECONDS, *first_rounds.values())
         for master, done in first_rounds.items():
             if master.up:  # it answers, and has many rows
                 await done.wait()
@@ -82,17 +79,14 @@ class Watch:
     async def _one_round(self) -> None:
         rounds = [done for master, done in self._next_round.items() if master.up]
         self.hurry()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LOOK_SECONDS):
-                for done in rounds:
-                    await done.wait()
+        await wait_at_most(_LOOK_SECONDS, *rounds)
         self._looked_at = asyncio.get_running_loop().time()
 
     async def _settled_soon(self, seconds: float) -> None:
         if self._masters.unsettled:
             self._settled.clear()
             self._settling.set()
-            await _wait(self._settled, seconds)
+            await wait_at_most(seconds, self._settled)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.append(asyncio.create_task(work))
@@ -126,7 +120,8 @@ class Watch:
             # However often it is hurried, the watch rests at least as long as it worked.
             least = min(max(loop.time() - began, _LEAST_PAUSE), interval / 2)
             await asyncio.sleep(least)
-            await _wait(self._wake[master], interval * self._random.uniform(0.9, 1.0) - least)
+            rest = interval * self._random.uniform(0.9, 1.0) - least
+            await wait_at_most(rest, self._wake[master])
 
     async def _settle(self) -> None:
         """Apart from the rounds, so that a frozen master does not hold up another's watch."""
@@ -157,7 +152,9 @@ class Watch:
             log.info("%s answers again", subject.address)
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
+async def wait_at_most(seconds: float, *events: asyncio.Event) -> None:
+    """Until all the events are set, or the time is up."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await event.wait()
+            for event in events:
+                await event.wait()
