@@ -96,7 +96,7 @@ async def _join(listed: list[_Standing]) -> bool:
             retired=retired,
             moves=record.moves + (len(memberships) > 1),
         )
-    return await _publish(record, listed)
+    return await _publish(record, listed, record.home)
 
 
 async def _uncheck_rows(store: Store) -> None:
@@ -110,9 +110,9 @@ async def _uncheck_rows(store: Store) -> None:
     raise UnavailableError(f"servers still use {store.address} on its own. Stop them first")
 
 
-async def _publish(record: MembershipRecord, listed: Sequence[_Standing]) -> bool:
-    """The home goes first, so that of two commands at once only one gets any further."""
-    for each in sorted(listed, key=lambda each: (each.uuid != record.home, each.uuid)):
+async def _publish(record: MembershipRecord, listed: Sequence[_Standing], old_home: str) -> bool:
+    """The old home goes first, so that of two commands at once only one gets any further."""
+    for each in sorted(listed, key=lambda each: (each.uuid != old_home, each.uuid)):
         version = each.stored.version if each.stored else None
         if each.membership == record or await each.store.put(
             MEMBERSHIP_KEY, asdict(record), version
@@ -129,7 +129,7 @@ async def replace_membership(
     new = replace(new, generation=old.generation + 1)
     listed = [await _standing(master.store) for master in cluster.listed if master.up]
     unchanged = newest(each.membership for each in listed if each.membership) == [old]
-    if not unchanged or not await _publish(new, listed):
+    if not unchanged or not await _publish(new, listed, old.home):
         raise UnavailableError("another command changed the list of masters meanwhile. Try again")
     await cluster.connect()
     return new

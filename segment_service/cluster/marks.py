@@ -10,11 +10,13 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from segment_service.core.segment import MAX_ID
+from segment_service.stores.base import Row, Rows
 from segment_service.system.datadir import DataDir
 from segment_service.system.tasks import chunks
 
@@ -66,6 +68,12 @@ class Marks:
         if counter > mark.counter or widest > mark.widest:
             self.by_tag[tag] = self.unsaved[tag] = mark.raised(counter, widest)
             self._file.changed.set()
+
+    def see_sound(self, rows: Iterable[Row], read: Rows) -> None:
+        """Note rows as soon as they are read, since the next call may find them rewound."""
+        for row in rows:
+            if row.identity == read.identity and row.fence_ms <= read.now_ms:
+                self.see(row.biz_tag, row.max_id, row.widest)
 
 
 class MarksFile:

@@ -54,7 +54,8 @@ class Master:
         self._witnesses_stored: tuple[WitnessSet, str | None] = (WitnessSet(), None)
         self._life: Life | None = None
         self._reserved: set[str] = set()  # the tags reserved from since the store came back
-        self._ends: dict[str, tuple[Stripe, int]] = {}  # from the witnesses, where above the mark
+        # From the witnesses, where above the mark. Each holds for one generation of the stripe.
+        self._ends: dict[str, tuple[tuple[Stripe, int], int]] = {}
         self._settings = settings
         self._changed = changed  # told of each tag whose row changed in more than its counter
         self._schema_checked = False
@@ -116,7 +117,7 @@ class Master:
     async def catch_up(self, newest: MembershipRecord | None) -> None:
         """Replace a list of masters or witnesses that is outdated, as after a restore."""
         own = self.membership
-        if own and newest and own.id == newest.id and own.generation < newest.generation:
+        if own and newest and own.id == newest.id and own.rank < newest.rank:
             await self.store.put(MEMBERSHIP_KEY, asdict(newest), self._membership_version)
         shown, version = self._witnesses_stored
         if shown.rank < self._witnesses.set.rank:
@@ -143,6 +144,7 @@ class Master:
                 missing.pop(row.biz_tag, None)
                 if self._repaired(row, self.marks[row.biz_tag], read) and not self.trust.why_not():
                     doubtful.append(row.biz_tag)  # the mark may be younger than the row
+                    self.marks.see_sound([row], read)
                 else:
                     self._keep(row, read)
             await self.reread([*doubtful, *missing])
@@ -177,11 +179,12 @@ class Master:
     def _note_end(self, row: Row, end: int) -> None:
         """It is no mark yet: an outdated stripe meets the new ones of the other masters."""
         if end > self._least_counter(row):
-            self._ends[row.biz_tag] = (row.stripe, end)
+            self._ends[row.biz_tag] = ((row.stripe, row.generation), end)
 
     def _least_counter(self, row: Row) -> int:
-        stripe, end = self._ends.get(row.biz_tag, (None, 0))
-        return max(self.marks[row.biz_tag].counter, end if stripe == row.stripe else 0)
+        share, end = self._ends.get(row.biz_tag, (None, 0))
+        stands = share == (row.stripe, row.generation)
+        return max(self.marks[row.biz_tag].counter, end if stands else 0)
 
     async def _read_with_marks(
         self, tags: Collection[str]
@@ -191,10 +194,11 @@ class Master:
         ends = {tag: self._ends[tag] for tag in tags if tag in self._ends}
         read = await self.store.rows(tags=tags)
         for row in read.rows:
-            stripe, end = ends.get(tag := row.biz_tag, (None, 0))
-            if stripe == row.stripe:
+            share, end = ends.get(tag := row.biz_tag, (None, 0))
+            if share == (row.stripe, row.generation):
                 self.marks.see(tag, end, 0)
                 marks[tag] = marks[tag].raised(end, 0)
+        self.marks.see_sound(read.rows, read)
         return read, marks
 
     async def _guarded_read(self, tags: Collection[str]) -> Rows:

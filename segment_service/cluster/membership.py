@@ -18,7 +18,7 @@ HOME_TRUST_SECONDS = 5.0  # how long a store counts as the home after it last sa
 class MembershipRecord:
     id: str
     founded_ms: int
-    generation: int  # of this record; where the stores disagree, the highest is right
+    generation: int  # of this record
     members: dict[str, str]  # UUID -> the address that it had when it joined
     retired: list[str]
     home: str
@@ -29,6 +29,16 @@ class MembershipRecord:
     def parse(cls, value: dict[str, Any]) -> "MembershipRecord":
         return cls(**{each.name: value[each.name] for each in fields(cls)})
 
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Where the stores disagree, the highest is right.
+
+        Two commands that reach different stores can make one generation twice. The rest breaks
+        that tie, the same way on every node.
+        """
+        ties = self.moves, self.moving, self.home, self.retired, sorted(self.members)
+        return self.generation, *ties
+
     def describe(self, uuid: str) -> str:
         return f"{self.members[uuid]} ({uuid})" if uuid in self.members else uuid
 
@@ -38,7 +48,7 @@ class MembershipRecord:
 
 def newest(records: Iterable[MembershipRecord]) -> list[MembershipRecord]:
     """The current record of each cluster among these, the oldest cluster first."""
-    current = {each.id: each for each in sorted(records, key=lambda each: each.generation)}
+    current = {each.id: each for each in sorted(records, key=lambda each: each.rank)}
     return sorted(current.values(), key=lambda each: (each.founded_ms, each.id))
 
 

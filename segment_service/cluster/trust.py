@@ -234,8 +234,10 @@ class Trust:
 
         async def page(buckets: list[int]) -> int:
             nonlocal below
-            rows = (await self._store.rows(buckets=buckets)).rows
+            read = await self._store.rows(buckets=buckets)
+            rows = read.rows
             below = below or any(row.max_id < self._marks[row.biz_tag].counter for row in rows)
+            self._marks.see_sound(rows, read)
             return len(rows)
 
         await in_pages(range(BUCKETS), page)

@@ -59,13 +59,11 @@ def verdict(known: Evidence) -> Verdict:
     if (known.restarted or known.upkeep) and not known.lost:
         if known.vouched if known.running else remembered:
             return "go on"
-        if known.restarted and not known.running:
-            # A backup from a time when no node ran looks the same. Only their marks can tell.
-            return "go on" if known.looked else "wait"
-        # One node's word is not enough yet: another may hold a higher mark.
-        if known.running and not known.waited:
+        # Another node may yet show a higher mark, or remember. With no node running, a backup
+        # looks the same as a restart, and only marks can tell.
+        if not (known.waited if known.running else known.looked):
             return "wait"
-        if known.seen_through:
+        if known.seen_through or (known.restarted and not known.running):
             return "go on"
     if remembered or (known.durable and (known.fresh or not known.running)):
         return "skip"

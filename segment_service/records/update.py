@@ -11,15 +11,16 @@ Edited = TypeVar("Edited", bound=Value | None)
 
 
 async def update_record(
-    store: RecordStore, key: str, edit: Callable[[Value | None], Edited]
+    store: RecordStore, key: str, edit: Callable[[Value | None], Edited], *, always: bool = False
 ) -> Edited:
     """Store what `edit` makes of the present value, and return that. `edit` may be repeated.
 
-    If it returns None, nothing is written.
+    If it returns None, nothing is written. Nor is an unchanged value, unless `always`.
     """
     for _ in range(RACES):
         record = (await store.records(key)).items.get(key)
         old, version = (record.value, record.version) if record else (None, None)
-        if (new := edit(old)) is None or new == old or await store.put(key, new, version):
+        new = edit(old)
+        if new is None or (new == old and not always) or await store.put(key, new, version):
             return new
     raise UnavailableError(f"other nodes keep changing the record {key[:18]!r}", hint="Try again")

@@ -256,6 +256,8 @@ class Faults:
         seconds = self._span()
         self._world.show(f"{process.name} freezes for {seconds:.2f} s")
         process.freeze()
+        if process in self._world.servers and seconds > self._world.settings.watch_interval:
+            self._world.frozen.add(process)
         self._world.later(seconds, process.thaw, self._random.random() < 0.5)
         # What it has read is to be stale by the time it acts on it.
         if self._random.random() < 0.7:

@@ -131,9 +131,13 @@ async def enlist(world):
 async def swap(world):
     """Replace a witness: add the new one, tell the servers, and remove the old one."""
     listed = world.witness_hosts
-    await commands.insist(world, commands.migrate, witnesses=listed)
+    adding = asyncio.create_task(commands.insist(world, commands.migrate, witnesses=listed))
+    # If `migrate` is cut short, the servers may ask for the new witness before it can end.
+    while not (adding.done() or any(map(_lists_too_few, world.servers))):
+        await asyncio.wait([adding], timeout=5)
     world.witnesses = list(listed)
     rolling = asyncio.create_task(roll(world, world.nodes))
+    await adding
     if world.random.random() < 0.7:
         await rolling
     world.leaving = world.swapped
@@ -142,6 +146,10 @@ async def swap(world):
     await commands.insist(world, commands.remove_witness, world.leaving, witnesses=listed)
     world.witnesses.remove(world.leaving)
     await commands.insist(world, commands.migrate)
+
+
+def _lists_too_few(server):
+    return "lists too few" in str(server.service.cluster.witnesses.why_no_majority())
 
 
 async def roll(world, nodes):

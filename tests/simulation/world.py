@@ -52,6 +52,7 @@ class World:
         self.advances = []  # (tag, to, the count of rewinds when the command began)
         self.restriped = set()
         self.rewinds = self.restarts = 0
+        self.frozen = set()  # the servers that have been frozen for a round of the watch
         self.calm_until = 0.0  # no new fault before this
         self.faults_end = 0.0
         self.endanger = lambda command: None  # `Faults` sets it
@@ -85,7 +86,8 @@ class World:
         if self.rewinds or (self.lost and self.witnessed):  # its counters are left to be found
             return True
         changed = any(node.starts > 1 or not node.server.alive for node in self.nodes)
-        return bool(self.restarts) and changed
+        # One frozen server may have missed writes, while another is too late to vouch for them.
+        return bool(self.restarts) and (changed or len(self.frozen) > 1)
 
     def order_scope(self, process, kind, name):
         """Among which IDs these must increase; None if no order is promised."""

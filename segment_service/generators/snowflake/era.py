@@ -8,7 +8,7 @@ from segment_service.errors import UnavailableError
 from segment_service.records.update import update_record
 from segment_service.stores.base import Records, RecordStore
 
-from .lease_record import ERA_KEY, LOST_KEY, Era, LostLeases
+from .lease_record import ERA_KEY, LOST_KEY, Era, LostLeases, has_moved
 from .refusals import RacedError
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,8 @@ async def present_era(
         era = Era.of(record)
         if not rewound and era.belongs_to(records.identity):
             return era
-        rewound = True
+    # A move brings the era along. A home that lacks one after a move has lost it.
+    rewound = rewound or record is not None or has_moved(records.identity)
     era = Era(new_name(random), records.identity, records.now_ms if rewound else 0)
     if not await registry.put(ERA_KEY, era.as_value(), record.version if record else None):
         raise RacedError

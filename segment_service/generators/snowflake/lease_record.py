@@ -18,6 +18,11 @@ def is_short(node: int) -> bool:
     return node % 8 == 7
 
 
+def has_moved(identity: str) -> bool:
+    """From a registry's identity, which `Era.belongs_to` describes. ZooKeeper's has one part."""
+    return identity.split("/")[1:2] not in ([], ["0"])
+
+
 class Terms(NamedTuple):
     seconds: float
     ahead_ms: int  # how far past its own time the holder reserves
