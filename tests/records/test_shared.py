@@ -165,3 +165,20 @@ async def test_a_revocation_is_written_back_after_two_restores_in_one_round(site
             if home.value(token.key)["revoked"]:
                 break
         assert home.value(token.key)["revoked"]
+
+
+@at_a_site
+async def test_revoking_again_reaches_the_copies_that_were_missed(site):
+    await site.set_up(masters=2, witnesses=1)
+    _, token = await create_token(await records_at(site))
+    backups = [master.snapshot() for master in site.masters]
+    site.down.update([site.masters[1], *site.witnesses])
+    for _ in range(2):
+        await revoke_token(records := await records_at(site), token.id)
+        assert records.missed == [site.masters[1].address, "a majority of the witnesses"]
+    site.down.clear()
+    await revoke_token(await records_at(site), token.id)
+    assert site.masters[1].value(token.key)["revoked"]
+    for master, backup in zip(site.masters, backups, strict=True):
+        master.rewind(backup, new_identity=True)
+    assert (await list_tokens(await records_at(site)))[0].revoked
