@@ -4,9 +4,9 @@ A code has at most 32 characters, so each round's input fits one AES block. One 
 serves the round for the whole batch. The tests hold the results equal to those of `libffx`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
-from struct import unpack
+from struct import pack, unpack
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
@@ -23,6 +23,7 @@ class BatchFF1:
         kept_bytes = 4 * ((half_bytes + 3) // 4) + 4
         assert kept_bytes <= _BLOCK
         self._kept = f"{kept_bytes}s{_BLOCK - kept_bytes}x"
+        self._noise = self._short_noise if kept_bytes == 8 else self._long_noise
         header = bytes(
             [1, 2, 1, *radix.to_bytes(3, "big"), _ROUNDS, left, 0, 0, 0, length, 0, 0, 0, 0]
         )
@@ -31,11 +32,22 @@ class BatchFF1:
 
     def encrypt(self, numbers: Sequence[int]) -> list[int]:
         """Each number stands for its digits in the radix, and must be below `radix ** length`."""
-        size, kept = self._moduli[1], self._kept * len(numbers)
+        size = self._moduli[1]
         left, right = [each // size for each in numbers], [each % size for each in numbers]
         for number, mask in enumerate(self._masks):
-            blocks = b"".join([(half ^ mask).to_bytes(_BLOCK, "big") for half in right])
-            noise = map(int.from_bytes, unpack(kept, self._aes(blocks)), repeat("big"))  # type: ignore[arg-type]
-            modulus = self._moduli[number % 2]
+            modulus, noise = self._moduli[number % 2], self._noise(right, mask)
             left, right = right, [(a + y) % modulus for a, y in zip(left, noise, strict=True)]
         return [a * size + b for a, b in zip(left, right, strict=True)]
+
+    def _long_noise(self, halves: list[int], mask: int) -> Iterable[int]:
+        blocks = b"".join([(half ^ mask).to_bytes(_BLOCK, "big") for half in halves])
+        kept = unpack(self._kept * len(halves), self._aes(blocks))
+        return map(int.from_bytes, kept, repeat("big"))  # type: ignore[arg-type]
+
+    def _short_noise(self, halves: list[int], mask: int) -> Iterable[int]:
+        """The same for halves of up to 32 bits, where `struct` can do the loops."""
+        count = len(halves)
+        plain = int.from_bytes(pack(">" + "12xI" * count, *halves), "big")
+        masks = int.from_bytes(mask.to_bytes(_BLOCK, "big") * count, "big")
+        blocks = (plain ^ masks).to_bytes(_BLOCK * count, "big")
+        return unpack(">" + "Q8x" * count, self._aes(blocks))
