@@ -95,8 +95,6 @@ async def revoke(cluster: Cluster, id: str) -> None:
     """Revoke a token for ever, given its ID or its secret. Servers follow within seconds."""
     store = await _connected(cluster)
     revoked = await revoke_token(store, id)
-    # A token that one master already has as revoked must reach the others too.
-    await store.put(revoked.key, revoked.as_value(), None)
     click.echo(f"token {revoked.id} is revoked")
     _warn_of_missed(store)
 
