@@ -7,7 +7,7 @@ too, and writes it back if a restore of the store has undone it.
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from segment_service.core.times import LAST_MS, format_time
@@ -108,7 +108,7 @@ async def import_token(
             token = replace(token, tags=token.tags | wanted)
         return token.as_value()
 
-    return Token.parse(key, await _write_everywhere(store, key, widen))
+    return Token.parse(key, await update_record(store, key, widen))
 
 
 async def revoke_token(store: RecordStore, id_or_secret: str) -> Token:
@@ -122,15 +122,11 @@ async def revoke_token(store: RecordStore, id_or_secret: str) -> Token:
 
 
 async def _mark_revoked(store: RecordStore, token: Token) -> None:
-    revoked = {"revoked": True}
-    await _write_everywhere(store, token.key, lambda old: (old or token.as_value()) | revoked)
+    def revoke(old: Value | None) -> Value:
+        return (old or token.as_value()) | {"revoked": True}
 
-
-async def _write_everywhere(
-    store: RecordStore, key: str, edit: Callable[[Value | None], Value]
-) -> Value:
-    """Even with no change, so that a rerun reaches the copies that the first run missed."""
-    return await update_record(store, key, edit, always=True)
+    # Even with no change, so that a rerun reaches the copies that the first run missed.
+    await update_record(store, token.key, revoke, always=True)
 
 
 def _not_covered(scope: str) -> ForbiddenError:

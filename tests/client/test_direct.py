@@ -92,7 +92,11 @@ def test_closing_the_client_wakes_it(connected):
             waiting.result(60)
 
 
-def test_an_interrupted_call_leaves_its_reply_to_nobody():
+def test_an_interrupted_call_leaves_its_reply_to_nobody(request):
+    # A shell's background job starts with SIGINT ignored.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
+
     def interrupt(request):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         peer.open.clear()
