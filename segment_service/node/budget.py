@@ -11,6 +11,7 @@ from segment_service.errors import UnavailableError
 from segment_service.generators.contract import Sample
 
 FREE_IDS = 256  # a reply of at most this many IDs is smaller than a socket's own buffer
+FREE_NUMBERS = 1000  # the same for IDs that are integers, and so at most 20 digits
 BYTES_PER_ID = 160  # a UUID as a Python string in a list, and again as text in the reply
 
 

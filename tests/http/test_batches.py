@@ -16,9 +16,9 @@ from tests.support.waiting import eventually_async
 
 UUIDS = "/uuid/4?count=30000"
 BATCHES = [
-    *(f"/{route}?count=1000" for route in ("segment/demo", "sequence/demo", "snowflake")),
+    *(f"/{route}?count=1001" for route in ("segment/demo", "sequence/demo", "snowflake")),
     *(f"/{route}?count=1000" for route in ("uuid/7", "ulid", "code/any")),
-    *(f"/tinyid/id/{route}?bizType=demo&batchSize=1000" for route in ("nextId", "nextIdSimple")),
+    *(f"/tinyid/id/{route}?bizType=demo&batchSize=1001" for route in ("nextId", "nextIdSimple")),
 ]
 
 
@@ -103,5 +103,5 @@ async def test_a_reader_that_leaves_or_an_error_frees_the_share(node):
     reader, _ = await node.stall(UUIDS)
     assert node.budget.used > 0
     reader.close()
-    assert (await node.get("/segment/misspelt?count=1000"))[0] == 404
+    assert (await node.get("/segment/misspelt?count=1001"))[0] == 404
     await eventually_async(lambda: node.budget.used == 0)

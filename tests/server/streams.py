@@ -13,14 +13,15 @@ PLAIN_TARGETS = (
     *("/segment/demo?count=1", "/sequence/ordered", "/snowflake", "/snowflake/leaf"),
     *("/api/segment/get/demo", "/api/snowflake/get/any", "/api/segment/get/a?count=1"),
     *("/snowflake/default?count=1&nonce=0af3", "/sequence/ordered?count=1&nonce=7"),
-    "/tinyid/id/nextId?bizType=demo",
+    *("/segment/demo?count=3", "/segment/a.b?count=1000", "/tinyid/id/nextId?bizType=demo"),
     f"/tinyid/id/nextIdSimple?token={SECRET}&bizType=demo&batchSize=1",
     f"/tinyid/id/nextId?bizType=a&bizType=demo&token={OTHER_SECRET}&token={SECRET}",
 )
 OTHER_TARGETS = (
     *("/segment/none", "/segment", "/segment/", "/segment/demo/", "/segment/..", "/Segment/demo"),
     *("/segment/a+b", "/segment/a%2Bb", "/segment/%2541", "/segment/%FF", "/segment/a%2Fb"),
-    *("/segment/demo?count=3", "/segment/demo?count=0", "/segment/demo?", "/segment/demo#a"),
+    *("/segment/demo?count=03", "/segment/demo?count=1001", "/segment/none?count=2"),
+    *("/segment/spent?count=5", "/segment/demo?count=0", "/segment/demo?", "/segment/demo#a"),
     *("/segment/demo?count=1&nonce=a&count=2", "/segment/demo?count=12&nonce=a"),
     *("/sequence/none", "/sequence/spent", "/sequence", "/snowflake/none", "/healthz", "/none"),
     *("/api/segment/get/a.b", "/api/segment/get/a%2Eb", "/api/segment/get/a.b/"),

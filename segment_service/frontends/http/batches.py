@@ -21,13 +21,13 @@ _SHARE = web.RequestKey("share", Share)
 _PIECE = 64 * 1024
 
 
-async def make_room(request: web.Request, count: int | str) -> None:
+async def make_room(request: web.Request, count: int | str, free: int = FREE_IDS) -> None:
     """Call before drawing `count` IDs. It waits briefly for room, or raises `UnavailableError`.
 
     `count` may be text as the caller sent it. A bad one is left for `Service.issue` to refuse.
     """
     text = str(count)
-    if len(text) < 20 and text.isascii() and text.isdigit() and FREE_IDS < int(text) <= MAX_BATCH:
+    if len(text) < 20 and text.isascii() and text.isdigit() and free < int(text) <= MAX_BATCH:
         _hold(request, await request.app[BUDGET].reserve_ids(int(text)))
 
 

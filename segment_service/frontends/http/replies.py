@@ -67,17 +67,17 @@ async def list_reply(
 
 async def in_pieces(ids: Sequence[int | str], separator: str, form: bytes = b"%s") -> list[bytes]:
     if len(ids) <= _IDS_PER_TURN:
-        return [form % _as_text(separator, ids).encode()]
+        return [form % as_text(separator, ids).encode()]
     before, _, after = form.partition(b"%s")
     pieces = []
     async for some in in_turns(ids, _IDS_PER_TURN):
-        pieces.append(before + _as_text(separator, some).encode())
+        pieces.append(before + as_text(separator, some).encode())
         before = separator.encode()
     pieces[-1] += after
     return pieces
 
 
-def _as_text(separator: str, ids: Sequence[int | str]) -> str:
+def as_text(separator: str, ids: Sequence[int | str]) -> str:
     if not isinstance(ids, range) or len(ids) < 20 or ids[0] < 1000 or not 0 < ids.step < 50:
         return separator.join(map(str, ids))
     # IDs in one thousand share all but their last digits, so one join writes them all.

@@ -9,6 +9,7 @@ from aiohttp import web
 from segment_service.core.kinds import Key
 from segment_service.core.segment import MAX_BATCH, MAX_ID, MAX_LEASE
 from segment_service.errors import AuthError, ExhaustedError, SegmentServiceError, UnknownTagError
+from segment_service.node.budget import FREE_NUMBERS
 from segment_service.node.service import Service
 
 from .auth import bearer, checks_own_token
@@ -60,7 +61,8 @@ async def _ids(request: web.Request, form: bytes, *, simple: bool) -> web.Respon
         message = f"batchSize must be a whole number of 32 bits, not {size[:40]!r}"
         return error_reply(request, 400, WRONG_TYPE, message)
     count = min(int(size), MAX_BATCH)
-    await make_room(request, count)  # not in `_answer`, which would turn its 503 into a 200
+    # Not in `_answer`, which would turn its 503 into a 200.
+    await make_room(request, count, FREE_NUMBERS)
 
     async def issue(service: Service, key: Key, token: str | None) -> web.Response:
         ids = await service.issue(key, count, token=token) if count > 0 else []

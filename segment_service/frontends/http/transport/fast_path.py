@@ -33,7 +33,7 @@ _CLOSE = re.compile(rb"\n[Cc]onnection: [Cc]lose\r")
 
 
 class PendingReply(NamedTuple):
-    """An ID that the store has yet to give."""
+    """IDs that a task or the store has yet to give."""
 
     ids: asyncio.Future[Sequence[Id]]
     template: ReplyTemplate
@@ -41,11 +41,11 @@ class PendingReply(NamedTuple):
 
     def reply(self) -> bytes:
         try:
-            reply = self.template.reply(self.ids.result()[0])
+            reply = self.template.reply_all(self.ids.result())
         except SegmentServiceError as error:
             reply = problem_bytes(error)
         except Exception:
-            log.exception("a request for one ID broke")
+            log.exception("a request on the fast path broke")
             broken = SegmentServiceError("an internal error; the server's log has the cause")
             broken.code, broken.status = "internal", 500
             reply = problem_bytes(broken)
@@ -55,7 +55,8 @@ class PendingReply(NamedTuple):
 class FastPath:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._table = RouteTable(service)
+        self._waits = Background()  # each ends by itself, at the latest when the service closes
+        self._table = RouteTable(service, self._waits)
         self._tokens = service.tokens if service.needs_token else None
         self._allowed: set[tuple[bytes, str | None]] = set()
         self._allowed_as_of: float | None = None
@@ -63,7 +64,6 @@ class FastPath:
         self._blocks = HeaderBlocks(self._table.text, self._table.json)
         self._callers = self._blocks.known
         self._try_segment = self._table.try_one[SEGMENT.name]
-        self._waits = Background()  # each ends by itself, at the latest when the service closes
 
     def answer(self, data: bytes) -> bytes | PendingReply | None:
         """The reply, if `data` is exactly one plain request. None changes nothing."""

@@ -1,4 +1,4 @@
-"""The request lines that the fast path knows: one ID, from a route that aiohttp also serves."""
+"""The request lines that the fast path knows. aiohttp serves each of them too."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,9 @@ from segment_service.frontends.http import leaf
 from segment_service.frontends.http.compat import JSON_HEADERS, TEXT_HEADERS
 from segment_service.frontends.http.replies import JSON, TEXT
 from segment_service.generators.contract import Attempt
+from segment_service.node.budget import FREE_NUMBERS
 from segment_service.node.service import Service
+from segment_service.system.tasks import Background
 
 from .wire import ReplyTemplate
 
@@ -25,6 +27,9 @@ _LINE = re.compile(
     rf"|/tinyid/id/nextId(?P<simple>Simple)?\?(?P<query>\w+={_WORD}(?:&\w+={_WORD})*)) HTTP/1\.1",
     re.ASCII,
 )
+_BATCH_LINE = re.compile(
+    rf"GET /segment/(?P<name>{_WORD})\?count=(?P<count>[1-9][0-9]{{0,5}}) HTTP/1\.1", re.ASCII
+)
 _SERIES_LINE = re.compile(
     r"(?:GET|POST) /series/(?P<name>\w[-\w.]*)"
     r"(?:\?(?:count=1|(?:count=1&)?scope=(?P<scope>[-\w~:@,.]+)))? HTTP/1\.1",
@@ -33,12 +38,13 @@ _SERIES_LINE = re.compile(
 
 
 class RouteTable:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, tasks: Background) -> None:
         self._service = service
+        self._tasks = tasks
         # Bound once: with many tags, each object that a request touches is a cache miss.
         self.try_one = {kind: each.try_one for kind, each in service.generators.items()}
         self.text = ReplyTemplate(TEXT)
-        self.json = ReplyTemplate(JSON, b'{"ids": ["%d"]}')
+        self.json = ReplyTemplate(JSON, b'{"ids": ["%d"]}', '", "')
         self._peer_text = ReplyTemplate(TEXT_HEADERS)
         self._peer_json = ReplyTemplate(JSON_HEADERS, b'{"data":[%d],"code":200,"message":""}')
         self.templates = (self.text, self.json, self._peer_text, self._peer_json)
@@ -48,6 +54,8 @@ class RouteTable:
         if found := _SERIES_LINE.fullmatch(text):
             series = self._service.settings.series.get(found["name"])
             return self._series(found, {}) if series and not series.ledger else None
+        if (found := _BATCH_LINE.fullmatch(text)) and 1 < int(found["count"]) <= FREE_NUMBERS:
+            return self._batch(_decoded(found["name"]), int(found["count"]))
         if not (found := _LINE.fullmatch(text)):
             return None
         kind, name = found["kind"], found["name"]
@@ -72,6 +80,14 @@ class RouteTable:
     ) -> Route:
         scope = self._service.generators[kind].scope(name)
         return self.try_one[kind], name, scope, template, secret
+
+    def _batch(self, tag: str | None, count: int) -> Route | None:
+        allocator = self._service.allocator
+
+        def take(name: str) -> Attempt:
+            return self._tasks.spawn(allocator.take(name, count))
+
+        return None if tag is None else (take, tag, allocator.scope(tag), None, b"")
 
     def _series(self, line: re.Match[str], options: dict[str, str]) -> Route:
         generator, name = self._service.generators[SERIES.name], line["name"]

@@ -1,13 +1,14 @@
 """Replies as bytes, just as aiohttp would write them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from email.utils import formatdate
 
 from aiohttp import web
 
 from segment_service.errors import SegmentServiceError
 from segment_service.frontends.http.problems import problem
+from segment_service.frontends.http.replies import as_text
 
 SERVER = "segment-service"  # with no version
 
@@ -31,20 +32,26 @@ def problem_bytes(error: SegmentServiceError, *, close: bool = False) -> bytes:
 
 
 class ReplyTemplate(dict[int, bytes]):
-    """One way to write one ID: `body % id`, after the head that is kept under its length.
+    """One way to write IDs: `body % id`, after the head that is kept under its length.
 
     The heads hold the date, so clear them as time passes.
     """
 
-    __slots__ = ("_reply", "body")
+    __slots__ = ("_reply", "_separator", "body")
 
-    def __init__(self, headers: Mapping[str, str], body: bytes = b"%d") -> None:
+    def __init__(
+        self, headers: Mapping[str, str], body: bytes = b"%d", separator: str = "\n"
+    ) -> None:
+        self._separator = separator
         self._reply = web.Response(headers=headers)
         self.body = body
 
     def reply(self, issued: int | str) -> bytes:
         body = self.body.replace(b"%d", str(issued).encode())
         return self[len(body)] + body
+
+    def reply_all(self, ids: Sequence[int | str]) -> bytes:
+        return self.reply(as_text(self._separator, ids))
 
     def __missing__(self, length: int) -> bytes:
         head = self[length] = head_of(self._reply, length)
