@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import chain, cycle
+from itertools import chain
 from typing import Literal
 
 from segment_service.cluster import guard
@@ -31,7 +31,6 @@ _RETRY_CAP = 5.0
 _RETRY_CAP_WITH_WAITERS = 0.2
 # Beginning many more would keep the loop from the store's answers until the callers time out.
 _MOST_LOADS = 1000
-_LOADS_PER_SEMAPHORE = 50  # a release walks past every waiter that has been woken and not yet run
 
 
 # Exactly the count; exactly the count in one range; or one range of at most the count.
@@ -77,8 +76,7 @@ class Allocator(Generator):
         self._random = context.random
         self._reserver = Reserver(cluster, watch)
         self._tasks = Background()
-        semaphores = _MOST_LOADS // _LOADS_PER_SEMAPHORE
-        self._turns = cycle([asyncio.Semaphore(_LOADS_PER_SEMAPHORE) for _ in range(semaphores)])
+        self._turns = asyncio.Semaphore(_MOST_LOADS)
         self._loaded_at = float("-inf")
         cluster.on_change = self._follow_row
         for master in cluster.listed:
@@ -215,7 +213,7 @@ class Allocator(Generator):
         began = buffer.load_began = loop.time()
         try:
             floor = max(buffer.ids.floor, self._floor(buffer.tag))
-            async with next(self._turns):
+            async with self._turns:
                 segment = await self._reserver.reserve(
                     buffer.tag, lambda row: self._width(buffer, row), floor
                 )
