@@ -1,5 +1,6 @@
 """PostgreSQL, directly or through PgBouncer in transaction mode."""
 
+import asyncio
 from typing import Any
 
 import asyncpg
@@ -105,6 +106,23 @@ class PostgresqlStore(SqlStore):
         if await self._hosts.primary() != primary:
             raise UnavailableError(f"{self.address}: the primary changed during a call")
         return result
+
+    async def fetch_value(self, query: str, *values: object) -> Any:
+        """As `run`, for a hot query: straight through asyncpg, and in one round trip."""
+
+        async def work(connection: AsyncConnection) -> Any:
+            driver = self._busy[asyncio.current_task()]
+            try:
+                if (statement := connection.info.get(query)) is None:
+                    # This asks only for the types. The server gets the text with every call.
+                    statement = connection.info[query] = await driver.prepare(query, name="")
+                return await statement.fetchval(*values)
+            except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+                raise DBAPIError(
+                    query, None, error, connection_invalidated=driver.is_closed()
+                ) from None
+
+        return await self.run(work)
 
     def _is_current(self, driver_connection: Any) -> bool:
         return self._hosts.is_current(driver_connection)

@@ -38,13 +38,13 @@ async def begin(store, name="s"):
 
 
 def posted(scope, key, most=99):
-    return Draw([Line(7, scope, 1, most)], [Posting(7, scope, 0, key, 0, 20260101)], 1, ALWAYS)
+    return Draw([Line(7, scope, 1, most)], [Posting(0, 0, key, 0, 20260101)], 1, ALWAYS)
 
 
 async def test_a_draw_is_made_whole_or_refused_whole(store):
     guard, a, b = await begin(store), CounterId(7, "a"), CounterId(7, "b")
     draw = Draw([Line(*a, 2, 4), Line(*b, 1, 99)], [], 3, ALWAYS)
-    assert (await store.draw(guard, draw))[::2] == (3, {a: 2, b: 1})
+    assert (await store.draw(guard, draw))[::2] == (3, [2, 1])
     server = guard.server
     for wrong in (
         {"revision": guard.revision + 1},
@@ -57,7 +57,7 @@ async def test_a_draw_is_made_whole_or_refused_whole(store):
         assert await store.edit(guard._replace(**wrong), Edit(1)) is None, wrong
     assert await store.draw(guard, draw._replace(times=range(1000))) is None
     assert await store.draw(guard, draw._replace(times=range(2**50, 2**51))) is None
-    assert (await store.draw(guard._replace(least_total=3), draw)).used == {a: 4, b: 2}
+    assert (await store.draw(guard._replace(least_total=3), draw)).used == [4, 2]
     assert await store.draw(guard, draw) is None
     assert await store.draw(guard, Draw([Line(7, "new", 2, 1)], [], 2, ALWAYS)) is None
     view = await store.read("s", counters=[a, b, CounterId(7, "new")])

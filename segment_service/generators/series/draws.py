@@ -140,8 +140,8 @@ class Draws:
                 self._fail([request], error)
             if not (group := self._waiting(group)):
                 return
-            if drawn := await keeper.draw(known, self._plan(group, known, now_ms)):
-                self._answer(group, known, drawn)
+            if drawn := await keeper.draw(known, draw := self._plan(group, known, now_ms)):
+                self._answer(group, known, draw, drawn)
                 return
             refused = True
         raise UnavailableError("the home store keeps refusing the draw")
@@ -180,34 +180,25 @@ class Draws:
 
     def _plan(self, group: list[Request], known: Known, now_ms: int) -> Draw:
         added: dict[CounterId, int] = {}
-        postings = []
-        for request in reversed(group):  # a shift counts back from the counter's end
-            counter = request.counter
-            added[counter] = back = added.get(counter, 0) + request.count
-            if request.key is not None:
-                first, day = known.first(counter.period) - back, day_number(request.day)
-                postings += [
-                    Posting(*counter, first + part, request.key, part, day)
-                    for part in range(request.count)
-                ]
+        for request in group:
+            added[request.counter] = added.get(request.counter, 0) + request.count
         lines = [Line(*counter, count, known.room(counter)) for counter, count in added.items()]
+        postings = _postings(group, known, added) if self._rules.ledger else []
         # A ledger's total counts its entries. Otherwise a smaller total means a shorter skip.
         weight = len(postings) or max(added.values())
         start = now_ms - now_ms % _QUARTER_HOUR_MS
         return Draw(lines, postings, weight, range(start, start + _QUARTER_HOUR_MS))
 
-    def _answer(self, group: list[Request], known: Known, drawn: Drawn) -> None:
-        render, used = self._rules.template.render, dict(drawn.used)
-        self._usage.note(known, used)
-        answers = []
-        for request in reversed(group):
-            used[request.counter] = before = used[request.counter] - request.count
-            first = known.first(request.counter.period) + before
-            numbers = range(first, first + request.count)
-            answers.append((request, [render(request.scope, request.day, n) for n in numbers]))
+    def _answer(self, group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> None:
+        render, following = self._rules.template.render, {}
+        for (period, scope, added, _), used in zip(draw.lines, drawn.used, strict=True):
+            following[period, scope] = known.first(period) + used - added
+        for request in group:
+            first = following[request.counter]
+            following[request.counter] = end = first + request.count
             self._usage.issued += request.count
-        for request, texts in reversed(answers):
-            self._give(request, texts)
+            self._give(request, [render(request.scope, request.day, n) for n in range(first, end)])
+        self._usage.note(known, {CounterId(*line[:2]): used for line, used in zip(draw.lines, drawn.used)})
 
     def _replay(self, group: list[Request], entries: list[Entry]) -> None:
         by_key: dict[tuple[str, str | None], list[Entry]] = {}
@@ -259,3 +250,15 @@ class Draws:
                 ours = isinstance(error, SegmentServiceError)
                 request.reply.set_exception(copy(error) if ours else error)
                 request.reply.exception()  # the caller may be cancelled before it looks
+
+
+def _postings(group: list[Request], known: Known, added: dict[CounterId, int]) -> list[Posting]:
+    lines, left, postings = {counter: at for at, counter in enumerate(added)}, dict(added), []
+    for request in group:
+        assert request.key is not None
+        counter, day = request.counter, day_number(request.day)
+        shift = known.first(counter.period) - left[counter]  # back from the counter's end
+        left[counter] -= request.count
+        for part in range(request.count):
+            postings.append(Posting(lines[counter], shift + part, request.key, part, day))
+    return postings

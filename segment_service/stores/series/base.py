@@ -87,18 +87,13 @@ class Line(NamedTuple):
 
 
 class Posting(NamedTuple):
-    """An entry to write with a draw. Its `n` is its counter after the draw, plus `shift`."""
+    """An entry to write with a draw. Its `n` is its line's counter after the draw, plus `shift`."""
 
-    period: int
-    scope: str
+    line: int  # an index into the draw's lines
     shift: int
     key: str
     part: int
     day: int
-
-    def entry(self, used: int, now_ms: int) -> Entry:
-        n = used + self.shift
-        return Entry(self.scope, self.period, n, self.key, self.part, self.day, True, now_ms)
 
 
 class Draw(NamedTuple):
@@ -107,11 +102,19 @@ class Draw(NamedTuple):
     weight: int  # what the total grows by
     times: range  # the store's clock must be within these Unix ms
 
+    def entries(self, used: Sequence[int], now_ms: int) -> list[Entry]:
+        """What the postings become, once the lines' counters are known."""
+        entries = []
+        for at, shift, key, part, day in self.postings:
+            period, scope, *_ = self.lines[at]
+            entries.append(Entry(scope, period, used[at] + shift, key, part, day, True, now_ms))
+        return entries
+
 
 class Drawn(NamedTuple):
     total: int
     now_ms: int
-    used: dict[CounterId, int]
+    used: list[int]  # each line's counter
 
 
 class Edit(NamedTuple):

@@ -64,16 +64,17 @@ class RedisSeries(SeriesStore):
         )
 
     async def draw(self, guard: Guard, draw: Draw) -> Drawn | None:
-        lines = {CounterId(*line[:2]): at for at, line in enumerate(draw.lines, 1)}
+        # From counters of 0, each entry's `n` is its shift. The script adds the counter and time.
+        entries = draw.entries([0] * len(draw.lines), 0)
         postings = [
             {
-                "line": lines[CounterId(each.period, each.scope)],
-                "shift": str(each.shift),
-                "key": f"{each.scope}\t{each.key}\t{each.part}",
-                "id_start": _id_start(each.scope, each.period),
-                "fields_start": _fields(each.entry(0, 0)).removesuffix("0]"),
+                "line": posting.line + 1,
+                "shift": str(entry.n),
+                "key": f"{entry.scope}\t{entry.key}\t{entry.part}",
+                "id_start": _id_start(entry.scope, entry.period),
+                "fields_start": _fields(entry).removesuffix("0]"),
             }
-            for each in draw.postings
+            for posting, entry in zip(draw.postings, entries, strict=True)
         ]
         ask = {
             "guard": _guard(guard),
@@ -83,10 +84,8 @@ class RedisSeries(SeriesStore):
             "lines": [{k: str(v) for k, v in line._asdict().items()} for line in draw.lines],
             "postings": postings,
         }
-        if not (result := await self._run("draw", guard.series, ask)):
-            return None
-        total, now_ms, used = result
-        return Drawn(total, now_ms, dict(zip(lines, used, strict=True)))
+        result = await self._run("draw", guard.series, ask)
+        return Drawn(*result) if result else None
 
     async def edit(self, guard: Guard, edit: Edit) -> int | None:
         entries = [

@@ -138,15 +138,12 @@ class SqlSeries(SeriesStore):
                 return None
             added = [series | Counter(*line[:3])._asdict() for line in draw.lines]
             await connection.execute(self._upsert(lambda old, new: old + new), added)
-            most = {CounterId(line.period, line.scope): line.most for line in draw.lines}
-            used = await _used(connection, guard.series, most)
-            if any(used[counter] > most[counter] for counter in most):
+            counters = [CounterId(line.period, line.scope) for line in draw.lines]
+            found = await _used(connection, guard.series, counters)
+            used = [found[each] for each in counters]
+            if any(count > line.most for count, line in zip(used, draw.lines, strict=True)):
                 return None
-            entries = [
-                each.entry(used[CounterId(each.period, each.scope)], now_ms)
-                for each in draw.postings
-            ]
-            await _insert(connection, guard.series, entries)
+            await _insert(connection, guard.series, draw.entries(used, now_ms))
             return Drawn(total, now_ms, used)
 
         return await self._guarded(guard, Edit(draw.weight), work, 0)

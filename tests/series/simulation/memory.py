@@ -45,9 +45,9 @@ class SeriesDatabase(Database):
         used = {CounterId(*e[:2]): old.used.get(e[:2], 0) + e.added for e in draw.lines}
         if now_ms not in draw.times or any(used[e[:2]] > e.most for e in draw.lines):
             return None
-        entries = [each.entry(used[each[:2]], now_ms) for each in draw.postings]
+        entries = draw.entries(counts := list(used.values()), now_ms)
         total = self._change(guard, draw.weight, None, used, entries, ())
-        return total and Drawn(total, now_ms, used)
+        return total and Drawn(total, now_ms, counts)
 
     def edit(self, guard, edit):
         old = self.series.get(guard.series, Stored())
