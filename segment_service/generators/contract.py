@@ -20,6 +20,7 @@ from segment_service.system.tasks import in_turns
 G = TypeVar("G", bound="Generator")
 Options = Mapping[str, str]  # what a request gives besides the name and the count
 Attempt = Id | asyncio.Future[Any] | None  # a future gives a sequence of one ID
+TryOne = Callable[[str], Attempt]  # its IDs need no escaping in JSON
 
 
 @dataclass
@@ -75,8 +76,11 @@ class Generator(ABC):
         """For fast paths: one ID or a future of one, with no wait. After None, use `take`."""
         return None
 
-    def try_one_with(self, options: Options, name: str, /) -> Attempt:
-        """`try_one`, for a request with options. An ID from either needs no escaping in JSON."""
+    def bind(self, name: str, options: Options, /, *, keyed: bool) -> TryOne | None:
+        """`try_one` for these options, which are checked only now. None if they need `take`.
+
+        The result takes the request's idempotency key if it is `keyed`, and otherwise "".
+        """
         return None
 
     def take_in_thread(self, name: str, count: int, /) -> Sequence[Id] | None:

@@ -37,12 +37,12 @@ _QUARTER_HOUR_MS = 900_000  # every zone's date changes on a multiple of this
 class Request:
     scope: str
     asked_day: date | None
-    key: str | None
     count: int
+    key: str  # "" without a ledger
     deadline: float
     reply: asyncio.Future[list[str]]
     day: date = date.min  # these two follow from the store's clock
-    counter: CounterId = CounterId(0, "")  # noqa: RUF009
+    counter: tuple[int, str] = (0, "")  # a `CounterId`, which would take longer to make
 
 
 class Draws:
@@ -52,20 +52,19 @@ class Draws:
         self._usage = usage
         self._wait = wait
         self._queue: dict[Request, None] = {}  # until they are answered, the oldest first
-        self._draining = False
+        self._draining_in: asyncio.AbstractEventLoop | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._last_error: UnavailableError | None = None
         self._tasks = Background()
 
     def request(
-        self, scope: str, day: date | None, key: str | None, count: int
+        self, scope: str, day: date | None, count: int, key: str
     ) -> asyncio.Future[list[str]]:
-        loop = asyncio.get_running_loop()
-        request = Request(scope, day, key, count, loop.time() + self._wait, loop.create_future())
-        self._queue[request] = None
-        if not self._draining:
-            self._draining = True
+        if not (loop := self._draining_in):
+            loop = self._draining_in = asyncio.get_running_loop()
             self._tasks.spawn(self._drain())
+        request = Request(scope, day, count, key, loop.time() + self._wait, loop.create_future())
+        self._queue[request] = None
         if not self._timer:
             self._timer = loop.call_at(request.deadline, self._expire)
         return request.reply
@@ -104,12 +103,12 @@ class Draws:
                 except Exception as error:
                     self._fail(group, error)
         finally:
-            self._draining = False
+            self._draining_in = None
 
     def _next_group(self) -> list[Request]:
         group, keys, numbers = [], set(), 0
         for request in self._queue:
-            if request.key is not None:
+            if request.key:
                 if (request.scope, request.key) in keys:  # the next group will find its entry
                     continue
                 keys.add((request.scope, request.key))
@@ -128,8 +127,8 @@ class Draws:
             # A key that has its number keeps it, even if its period has been closed since.
             if refused or (errors and self._rules.ledger):
                 known, view = await keeper.read(
-                    counters={each.counter for each in group},
-                    keys=[(each.scope, each.key) for each in group if each.key is not None],
+                    counters={CounterId(*each.counter) for each in group},
+                    keys=[(each.scope, each.key) for each in group if each.key],
                 )
                 known.require_open()
                 self._replay(group, view.entries)
@@ -165,7 +164,7 @@ class Draws:
         for request in group:
             request.day = day = request.asked_day or today
             period = present if day is today else rules.periods.of(day)
-            request.counter = CounterId(period, request.scope)
+            request.counter = period, request.scope
             if period > latest:
                 errors[request] = BadInputError(
                     f"the date {day} is more than one {rules.periods.reset} ahead:"
@@ -179,10 +178,13 @@ class Draws:
         return errors
 
     def _plan(self, group: list[Request], known: Known, now_ms: int) -> Draw:
-        added: dict[CounterId, int] = {}
+        added: dict[tuple[int, str], int] = {}
         for request in group:
             added[request.counter] = added.get(request.counter, 0) + request.count
-        lines = [Line(*counter, count, known.room(counter)) for counter, count in added.items()]
+        lines = [
+            Line(period, scope, count, known.room(period, scope))
+            for (period, scope), count in added.items()
+        ]
         postings = _postings(group, known, added) if self._rules.ledger else []
         # A ledger's total counts its entries. Otherwise a smaller total means a shorter skip.
         weight = len(postings) or max(added.values())
@@ -191,14 +193,23 @@ class Draws:
 
     def _answer(self, group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> None:
         render, following = self._rules.template.render, {}
+        firsts = {period: known.first(period) for period in {line.period for line in draw.lines}}
         for (period, scope, added, _), used in zip(draw.lines, drawn.used, strict=True):
-            following[period, scope] = known.first(period) + used - added
+            following[period, scope] = firsts[period] + used - added
+        self._usage.note(known, zip(following, drawn.used, strict=True))
         for request in group:
-            first = following[request.counter]
-            following[request.counter] = end = first + request.count
-            self._usage.issued += request.count
-            self._give(request, [render(request.scope, request.day, n) for n in range(first, end)])
-        self._usage.note(known, {CounterId(*line[:2]): used for line, used in zip(draw.lines, drawn.used)})
+            scope, day, count, first = (
+                request.scope,
+                request.day,
+                request.count,
+                following[request.counter],
+            )
+            following[request.counter] = first + count
+            self._usage.issued += count
+            if count == 1:
+                self._give(request, [render(scope, day, first)])
+            else:
+                self._give(request, [render(scope, day, first + n) for n in range(count)])
 
     def _replay(self, group: list[Request], entries: list[Entry]) -> None:
         by_key: dict[tuple[str, str | None], list[Entry]] = {}
@@ -223,10 +234,10 @@ class Draws:
             self._fail([request], ConflictError(cause, hint="Give each document its own key"))
 
     def _refuse_overflow(self, group: list[Request], known: Known, view: View) -> None:
-        used = dict(view.used)
+        used: dict[tuple[int, str], int] = dict(view.used.items())
         for request in self._waiting(group):
             counter = request.counter
-            left = known.room(counter) - used.get(counter, 0)
+            left = known.room(*counter) - used.get(counter, 0)
             if request.count <= left:
                 used[counter] = used.get(counter, 0) + request.count
                 continue
@@ -252,12 +263,13 @@ class Draws:
                 request.reply.exception()  # the caller may be cancelled before it looks
 
 
-def _postings(group: list[Request], known: Known, added: dict[CounterId, int]) -> list[Posting]:
+def _postings(
+    group: list[Request], known: Known, added: dict[tuple[int, str], int]
+) -> list[Posting]:
     lines, left, postings = {counter: at for at, counter in enumerate(added)}, dict(added), []
     for request in group:
-        assert request.key is not None
         counter, day = request.counter, day_number(request.day)
-        shift = known.first(counter.period) - left[counter]  # back from the counter's end
+        shift = known.first(counter[0]) - left[counter]  # back from the counter's end
         left[counter] -= request.count
         for part in range(request.count):
             postings.append(Posting(lines[counter], shift + part, request.key, part, day))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from segment_service.errors import SegmentServiceError
 from segment_service.stores.base import Finding
-from segment_service.stores.series.base import Counter, CounterId, Guard
+from segment_service.stores.series.base import Counter, Guard
 
 from .known import Known
 from .series import Series
@@ -50,7 +50,7 @@ async def fullest_now(known: Known) -> tuple[Counter, float] | None:
     period = rules.periods.of(rules.today(known.now_ms()))
     if (counter := await known.store.fullest(known.guard.series, period)) is None:
         return None
-    return counter, share_used(known, CounterId(period, counter.scope), counter.used)
+    return counter, share_used(known, period, counter.scope, counter.used)
 
 
 async def examine(series: Series) -> list[Finding]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from segment_service.core.kinds import SERIES
 from segment_service.errors import BadInputError, UnavailableError, UnknownTagError
-from segment_service.generators.contract import Attempt, Context, Generator, Options, Sample
+from segment_service.generators.contract import Attempt, Context, Generator, Options, Sample, TryOne
 from segment_service.stores.base import Finding
 from segment_service.system.tasks import on_each
 
@@ -41,14 +41,15 @@ class SeriesGenerator(Generator):
         return await self.named(name).take(count, options)
 
     def try_one(self, name: str) -> Attempt:
-        return self.try_one_with({}, name)
+        draw = self.bind(name, {}, keyed=False)
+        return draw("") if draw else None
 
-    def try_one_with(self, options: Options, name: str) -> Attempt:
-        series = self.series.get(name)
-        if not series or _ESCAPED.search(series.settings.format + options.get("scope", "")):
+    def bind(self, name: str, options: Options, *, keyed: bool) -> TryOne | None:
+        series, scope = self.series.get(name), options.get("scope", "")
+        if not series or keyed != series.rules.ledger:
             return None
         try:
-            return series.take(1, options)
+            return None if _ESCAPED.search(series.settings.format + scope) else series.bind(scope)
         except BadInputError:
             return None
 

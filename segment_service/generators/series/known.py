@@ -1,12 +1,12 @@
 """A series' head as a node last found it, which is what its next change is conditional on."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from segment_service.cluster.master import Master
 from segment_service.core.series.rules import Rules
 from segment_service.errors import UnavailableError
-from segment_service.stores.series.base import CounterId, Guard, SeriesStore
+from segment_service.stores.series.base import Guard, SeriesStore
 
 from .state import State
 
@@ -32,6 +32,7 @@ class Known:
     guard: Guard
     state: State
     clock_offset: float = 0.0  # the store's clock less the loop's, in seconds
+    _rooms: dict[tuple[int, int], int] = field(default_factory=dict, init=False)
 
     def set_clock(self, now_ms: int) -> None:
         self.clock_offset = now_ms / 1000 - asyncio.get_running_loop().time()
@@ -44,9 +45,11 @@ class Known:
         """The count that a counter at 0 gives next."""
         return self.rules.start + self.state.skipped(period)
 
-    def room(self, counter: CounterId) -> int:
+    def room(self, period: int, scope: str) -> int:
         """How high the counter may go."""
-        return self.rules.highest(counter.scope) + 1 - self.first(counter.period)
+        if (room := self._rooms.get(alike := (period, len(scope)))) is None:
+            room = self._rooms[alike] = self.rules.highest(scope) + 1 - self.first(period)
+        return room
 
     def halt(self) -> str:
         return halt_text(self.guard.series, self.rules, self.state)

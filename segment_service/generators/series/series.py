@@ -4,11 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from segment_service.core.series.inputs import parse_day
-from segment_service.errors import ConfigError, UnavailableError
-from segment_service.generators.contract import Context, Options
-from segment_service.stores.series.base import CounterId, Edit
+from segment_service.core.series.inputs import checked_text, parse_day
+from segment_service.errors import BadInputError, ConfigError, UnavailableError
+from segment_service.generators.contract import Attempt, Context, Options, TryOne
+from segment_service.stores.series.base import Edit
 from segment_service.system.tasks import Background
 
 from .draws import Draws
@@ -41,7 +42,20 @@ class Series:
         scope = self.rules.checked_scope(options.get("scope", ""))
         day = parse_day(text) if (text := options.get("date")) else None
         self.watch()
-        return self._draws.request(scope, day, key, count)
+        return self._draws.request(scope, day, count, key or "")
+
+    def bind(self, scope: str) -> TryOne:
+        """A call that draws one of today's numbers. It takes a ledger's key, or else ""."""
+        request = partial(self._draws.request, self.rules.checked_scope(scope), None, 1)
+        self.watch()
+
+        def with_key(key: str) -> Attempt:
+            try:
+                return request(checked_text("key", key))
+            except BadInputError:
+                return None
+
+        return with_key if self.rules.ledger else request
 
     def watch(self) -> None:
         """Follow the total from now on, so that this node's mark covers other nodes' draws."""
@@ -87,7 +101,7 @@ class Series:
             return
         if not self.context.embedded:  # it has no metrics
             fullest = await known.store.fullest(self.name, period) or (period, "", 0)
-            self.usage.note(known, {CounterId(*fullest[:2]): fullest[2]})
+            self.usage.note(known, [(fullest[:2], fullest[2])])
         self._tidied = due
 
     async def _drop_before(self, oldest: int) -> bool:

@@ -1,9 +1,7 @@
 """How much of a series is used, for metrics and warnings."""
 
 import logging
-from collections.abc import Mapping
-
-from segment_service.stores.series.base import CounterId
+from collections.abc import Iterable
 
 from .known import Known
 
@@ -12,10 +10,10 @@ log = logging.getLogger(__name__)
 WARNING_SHARE = 0.8
 
 
-def share_used(known: Known, counter: CounterId, used: int) -> float:
+def share_used(known: Known, period: int, scope: str, used: int) -> float:
     """Of the numbers that fit the counter's padding and `max_length`. Skipped ones count too."""
-    skipped = known.state.skipped(counter.period)
-    return min(1.0, (used + skipped) / max(known.room(counter) + skipped, 1))
+    skipped = known.state.skipped(period)
+    return min(1.0, (used + skipped) / max(known.room(period, scope) + skipped, 1))
 
 
 class Usage:
@@ -36,19 +34,19 @@ class Usage:
         self._period = period
         self._shares = {each: share for each, share in self._shares.items() if each >= period}
 
-    def note(self, known: Known, used: Mapping[CounterId, int]) -> None:
+    def note(self, known: Known, used: Iterable[tuple[tuple[int, str], int]]) -> None:
+        """Take in some counters: each one's period and scope, and its value."""
         highest: dict[tuple[int, int], int] = {}
-        for counter, count in used.items():
+        for (period, scope), count in used:
             # Room depends only on the period and the scope's length, so most counters need no look.
-            alike = (counter.period, len(counter.scope))
-            if count <= highest.get(alike, -1):
+            if count <= highest.get(alike := (period, len(scope)), -1):
                 continue
             highest[alike] = count
-            share, before = share_used(known, counter, count), self._shares.get(counter.period, 0)
-            if share > before and counter.period >= self._period:
-                self._shares[counter.period] = share
+            share, before = share_used(known, period, scope, count), self._shares.get(period, 0)
+            if share > before and period >= self._period:
+                self._shares[period] = share
                 if before < WARNING_SHARE <= share:
                     log.warning(
                         "series %r has used %.0f%% of its numbers in the scope %r",
-                        *(self._name, 100 * share, counter.scope),
+                        *(self._name, 100 * share, scope),
                     )

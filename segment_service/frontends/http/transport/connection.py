@@ -7,7 +7,9 @@ before it is whole and within the limits, nor while the client leaves its replie
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from socket import socket
+from typing import Any
 
 from aiohttp import web
 
@@ -179,7 +181,7 @@ class Connection(BaseConnection):
     def _hand_over(self, request: bytes, pending: PendingReply | None) -> None:
         self._busy, self._free = True, False
         if pending:
-            pending.ids.add_done_callback(lambda _: self._write_pending(pending))
+            pending.ids.add_done_callback(partial(self._write_pending, pending))
             return
         if self._handler is None:
             self._handler = Handler(self._all.server, self._answered)
@@ -187,8 +189,8 @@ class Connection(BaseConnection):
             self._handler.connection_made(self._transport)
         self._handler.data_received(request)
 
-    def _write_pending(self, pending: PendingReply) -> None:
-        if pending.ids.cancelled():
+    def _write_pending(self, pending: PendingReply, ids: asyncio.Future[Any]) -> None:
+        if ids.cancelled():
             self.abort()
             return
         reply = pending.reply()  # even for a caller that has left, or its error would be logged

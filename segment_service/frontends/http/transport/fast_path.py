@@ -61,6 +61,7 @@ class FastPath:
         self._allowed: set[tuple[bytes, str | None]] = set()
         self._allowed_as_of: float | None = None
         self._routes: dict[bytes, Route] = {}
+        self._keyed_routes: dict[bytes, Route] = {}
         self._blocks = HeaderBlocks(self._table.text, self._table.json)
         self._callers = self._blocks.known
         self._try_segment = self._table.try_one[SEGMENT.name]
@@ -68,12 +69,12 @@ class FastPath:
     def answer(self, data: bytes) -> bytes | PendingReply | None:
         """The reply, if `data` is exactly one plain request. None changes nothing."""
         line, _, block = data.partition(b"\r")
-        route = self._routes.get(line) or self._read_line(line)
-        if route is None:
-            if not (keyed := self._read_keyed(data, line)):
+        if (route := self._routes.get(line)) is None:
+            if keyed := self._read_keyed(data, line):
+                route, data = keyed
+                block = data[len(line) + 1 :]
+            elif (route := self._read_line(line)) is None:
                 return None
-            route, data = keyed
-            block = data[len(line) + 1 :]
         caller = self._callers.get(block) or self._blocks.read(data, block)
         if caller is None:
             return None
@@ -130,8 +131,11 @@ class FastPath:
             return None
         if len(line) > _LONGEST_LINE or len(parts := _KEY.split(data)) != 3:
             return None
-        route = self._table.find_with_key(line, parts[1])
-        return (route, parts[0] + parts[2]) if route else None
+        if not (route := self._keyed_routes.get(line)):
+            if not (route := self._table.find_keyed(line)):
+                return None
+            self._remember(self._keyed_routes, line, route)
+        return (route[0], parts[1].decode(), *route[2:]), parts[0] + parts[2]
 
     def _read_line(self, line: bytes) -> Route | None:
         if len(line) > _LONGEST_LINE:
@@ -140,12 +144,14 @@ class FastPath:
             line = found[1] + b" HTTP/1.1"
             if route := self._routes.get(line):
                 return route
-        if not (route := self._table.find(line)):
-            return None
-        if len(self._routes) >= _SPARE_LINES + 2 * len(self._service.allocator.buffers):
-            self._routes.clear()
-        self._routes[line] = route
+        if route := self._table.find(line):
+            self._remember(self._routes, line, route)
         return route
+
+    def _remember(self, routes: dict[bytes, Route], line: bytes, route: Route) -> None:
+        if len(routes) >= _SPARE_LINES + 2 * len(self._service.allocator.buffers):
+            routes.clear()
+        routes[line] = route
 
 
 def _say_close(reply: bytes) -> bytes:

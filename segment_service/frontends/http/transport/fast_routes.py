@@ -1,24 +1,22 @@
 """The request lines that the fast path knows. aiohttp serves each of them too."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 from urllib.parse import unquote
 
 from segment_service.core.kinds import SERIES
 from segment_service.frontends.http import leaf
 from segment_service.frontends.http.compat import JSON_HEADERS, TEXT_HEADERS
 from segment_service.frontends.http.replies import JSON, TEXT
-from segment_service.generators.contract import Attempt
+from segment_service.generators.contract import Attempt, TryOne
 from segment_service.node.budget import FREE_NUMBERS
 from segment_service.node.service import Service
 from segment_service.system.tasks import Background
 
 from .wire import ReplyTemplate
 
-# A generator's `try_one`; the name to draw from; what a token must cover; the reply's template,
+# A call that gives an ID, and its argument; what a token must cover; the reply's template,
 # unless Accept chooses it; and a token from the query. A plain tuple unpacks fastest.
-Route = tuple[Callable[[str], Attempt], str, str | None, ReplyTemplate | None, bytes]
+Route = tuple[TryOne, str, str | None, ReplyTemplate | None, bytes]
 
 _WORD = r"(?:[-\w~:@,.]|%[0-9A-Fa-f]{2})+"
 _LINE = re.compile(
@@ -52,8 +50,7 @@ class RouteTable:
     def find(self, line: bytes) -> Route | None:
         text = line.decode("latin-1")
         if found := _SERIES_LINE.fullmatch(text):
-            series = self._service.settings.series.get(found["name"])
-            return self._series(found, {}) if series and not series.ledger else None
+            return self._series(found, keyed=False)
         if (found := _BATCH_LINE.fullmatch(text)) and 1 < int(found["count"]) <= FREE_NUMBERS:
             return self._batch(_decoded(found["name"]), int(found["count"]))
         if not (found := _LINE.fullmatch(text)):
@@ -71,9 +68,10 @@ class RouteTable:
             return None
         return None if name is None else self._route(kind, name)
 
-    def find_with_key(self, line: bytes, key: bytes) -> Route | None:
+    def find_keyed(self, line: bytes) -> Route | None:
+        """For a request with an idempotency key, which is to be the route's argument."""
         found = _SERIES_LINE.fullmatch(line.decode("latin-1"))
-        return self._series(found, {"key": key.decode()}) if found else None
+        return self._series(found, keyed=True) if found else None
 
     def _route(
         self, kind: str, name: str, template: ReplyTemplate | None = None, secret: bytes = b""
@@ -89,10 +87,10 @@ class RouteTable:
 
         return None if tag is None else (take, tag, allocator.scope(tag), None, b"")
 
-    def _series(self, line: re.Match[str], options: dict[str, str]) -> Route:
+    def _series(self, line: re.Match[str], *, keyed: bool) -> Route | None:
         generator, name = self._service.generators[SERIES.name], line["name"]
-        draw = partial(generator.try_one_with, options | {"scope": line["scope"] or ""})
-        return draw, name, generator.scope(name), None, b""
+        draw = generator.bind(name, {"scope": line["scope"] or ""}, keyed=keyed)
+        return None if draw is None else (draw, "", generator.scope(name), None, b"")
 
     def _leaf(self, kind: str, key: str) -> Route | None:
         settings = self._service.settings
