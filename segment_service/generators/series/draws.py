@@ -7,12 +7,10 @@ answers the requests that were in the way, and draws the others again.
 import asyncio
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
 from datetime import date
 
-from segment_service.core.series.periods import day_number, day_of
+from segment_service.core.series.periods import day_of
 from segment_service.errors import (
-    BadInputError,
     ConflictError,
     ExhaustedError,
     SegmentServiceError,
@@ -20,9 +18,10 @@ from segment_service.errors import (
     UnavailableError,
 )
 from segment_service.stores.base import RACES
-from segment_service.stores.series.base import CounterId, Draw, Drawn, Entry, Line, Posting, View
+from segment_service.stores.series.base import CounterId, Draw, Drawn, Entry, View
 from segment_service.system.tasks import Background
 
+from .group import Request, numbers, plan, set_dates
 from .keeper import Keeper
 from .known import HaltedError, Known
 from .usage import Usage
@@ -30,19 +29,6 @@ from .usage import Usage
 _RETRY_SECONDS = 0.1
 _GATHERING_TURNS = 5  # of the loop: enough to send a reply, and to read and route a request
 _GROUP_NUMBERS = 1000  # a group ends once it has this many
-_QUARTER_HOUR_MS = 900_000  # every zone's date changes on a multiple of this
-
-
-@dataclass(slots=True, eq=False)
-class Request:
-    scope: str
-    asked_day: date | None
-    count: int
-    key: str  # "" without a ledger
-    deadline: float
-    reply: asyncio.Future[list[str]]
-    day: date = date.min  # these two follow from the store's clock
-    counter: tuple[int, str] = (0, "")  # a `CounterId`, which would take longer to make
 
 
 class Draws:
@@ -106,14 +92,14 @@ class Draws:
             self._draining_in = None
 
     def _next_group(self) -> list[Request]:
-        group, keys, numbers = [], set(), 0
+        group, keys, size = [], set(), 0
         for request in self._queue:
             if request.key:
                 if (request.scope, request.key) in keys:  # the next group will find its entry
                     continue
                 keys.add((request.scope, request.key))
             group.append(request)
-            if (numbers := numbers + request.count) >= _GROUP_NUMBERS:
+            if (size := size + request.count) >= _GROUP_NUMBERS:
                 break
         return group
 
@@ -123,7 +109,7 @@ class Draws:
         for _ in range(RACES):
             known.require_open()
             now_ms = known.now_ms()
-            errors = self._date(group := self._waiting(group), known, now_ms)
+            errors = set_dates(group := self._waiting(group), known, now_ms)
             # A key that has its number keeps it, even if its period has been closed since.
             if refused or (errors and self._rules.ledger):
                 known, view = await keeper.read(
@@ -134,12 +120,12 @@ class Draws:
                 self._replay(group, view.entries)
                 self._refuse_overflow([each for each in group if each not in errors], known, view)
                 now_ms = known.now_ms()
-                errors = self._date(group, known, now_ms)
+                errors = set_dates(group, known, now_ms)
             for request, error in errors.items():
                 self._fail([request], error)
             if not (group := self._waiting(group)):
                 return
-            if drawn := await keeper.draw(known, draw := self._plan(group, known, now_ms)):
+            if drawn := await keeper.draw(known, draw := plan(group, known, now_ms)):
                 self._answer(group, known, draw, drawn)
                 return
             refused = True
@@ -153,63 +139,11 @@ class Draws:
                 self._queue.pop(request, None)
         return waiting
 
-    def _date(
-        self, group: list[Request], known: Known, now_ms: int
-    ) -> dict[Request, BadInputError]:
-        """Give each request its day and its counter. Returns those whose day is not allowed."""
-        rules, errors = self._rules, {}
-        today = rules.today(now_ms)
-        present, latest = rules.periods.of(today), rules.latest_period(today)
-        oldest = max(known.state.closed_before, rules.oldest_period(today))
-        for request in group:
-            request.day = day = request.asked_day or today
-            period = present if day is today else rules.periods.of(day)
-            request.counter = period, request.scope
-            if period > latest:
-                errors[request] = BadInputError(
-                    f"the date {day} is more than one {rules.periods.reset} ahead:"
-                    f" today is {today} in the series' time zone"
-                )
-            elif period < oldest:
-                errors[request] = BadInputError(
-                    f"the date {day} is in a closed period: keep_days has closed all before"
-                    f" {day_of(oldest)}"
-                )
-        return errors
-
-    def _plan(self, group: list[Request], known: Known, now_ms: int) -> Draw:
-        added: dict[tuple[int, str], int] = {}
-        for request in group:
-            added[request.counter] = added.get(request.counter, 0) + request.count
-        lines = [
-            Line(period, scope, count, known.room(period, scope))
-            for (period, scope), count in added.items()
-        ]
-        postings = _postings(group, known, added) if self._rules.ledger else []
-        # A ledger's total counts its entries. Otherwise a smaller total means a shorter skip.
-        weight = len(postings) or max(added.values())
-        start = now_ms - now_ms % _QUARTER_HOUR_MS
-        return Draw(lines, postings, weight, range(start, start + _QUARTER_HOUR_MS))
-
     def _answer(self, group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> None:
-        render, following = self._rules.template.render, {}
-        firsts = {period: known.first(period) for period in {line.period for line in draw.lines}}
-        for (period, scope, added, _), used in zip(draw.lines, drawn.used, strict=True):
-            following[period, scope] = firsts[period] + used - added
-        self._usage.note(known, zip(following, drawn.used, strict=True))
-        for request in group:
-            scope, day, count, first = (
-                request.scope,
-                request.day,
-                request.count,
-                following[request.counter],
-            )
-            following[request.counter] = first + count
-            self._usage.issued += count
-            if count == 1:
-                self._give(request, [render(scope, day, first)])
-            else:
-                self._give(request, [render(scope, day, first + n) for n in range(count)])
+        self._usage.note(known, zip(draw.lines, drawn.used, strict=True))
+        for request, texts in zip(group, numbers(group, known, draw, drawn), strict=True):
+            self._usage.issued += request.count
+            self._give(request, texts)
 
     def _replay(self, group: list[Request], entries: list[Entry]) -> None:
         by_key: dict[tuple[str, str | None], list[Entry]] = {}
@@ -261,16 +195,3 @@ class Draws:
                 ours = isinstance(error, SegmentServiceError)
                 request.reply.set_exception(copy(error) if ours else error)
                 request.reply.exception()  # the caller may be cancelled before it looks
-
-
-def _postings(
-    group: list[Request], known: Known, added: dict[tuple[int, str], int]
-) -> list[Posting]:
-    lines, left, postings = {counter: at for at, counter in enumerate(added)}, dict(added), []
-    for request in group:
-        counter, day = request.counter, day_number(request.day)
-        shift = known.first(counter[0]) - left[counter]  # back from the counter's end
-        left[counter] -= request.count
-        for part in range(request.count):
-            postings.append(Posting(lines[counter], shift + part, request.key, part, day))
-    return postings

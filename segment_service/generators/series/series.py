@@ -9,7 +9,7 @@ from functools import partial
 from segment_service.core.series.inputs import checked_text, parse_day
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
 from segment_service.generators.contract import Attempt, Context, Options, TryOne
-from segment_service.stores.series.base import Edit
+from segment_service.stores.series.base import Counter, Edit
 from segment_service.system.tasks import Background
 
 from .draws import Draws
@@ -100,8 +100,8 @@ class Series:
         if oldest and not await self._drop_before(oldest):
             return
         if not self.context.embedded:  # it has no metrics
-            fullest = await known.store.fullest(self.name, period) or (period, "", 0)
-            self.usage.note(known, [(fullest[:2], fullest[2])])
+            fullest = await known.store.fullest(self.name, period) or Counter(period, "", 0)
+            self.usage.note(known, [(fullest, fullest.used)])
         self._tidied = due
 
     async def _drop_before(self, oldest: int) -> bool:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable
 
+from segment_service.stores.series.base import Counter, Line
+
 from .known import Known
 
 log = logging.getLogger(__name__)
@@ -34,10 +36,11 @@ class Usage:
         self._period = period
         self._shares = {each: share for each, share in self._shares.items() if each >= period}
 
-    def note(self, known: Known, used: Iterable[tuple[tuple[int, str], int]]) -> None:
-        """Take in some counters: each one's period and scope, and its value."""
+    def note(self, known: Known, used: Iterable[tuple[Line | Counter, int]]) -> None:
+        """Take in some counters, each with its value."""
         highest: dict[tuple[int, int], int] = {}
-        for (period, scope), count in used:
+        for counter, count in used:
+            period, scope = counter.period, counter.scope
             # Room depends only on the period and the scope's length, so most counters need no look.
             if count <= highest.get(alike := (period, len(scope)), -1):
                 continue
