@@ -33,8 +33,9 @@ class Node:
     def answered_by_aiohttp(self) -> int:
         return self.connections.server.requests_count
 
-    async def connect(self, bare=False) -> socket.socket:
+    async def connect(self, bare=False, early=b"") -> socket.socket:
         ours, theirs = socket.socketpair()
+        ours.sendall(early)
         ours.setblocking(False)
         if bare:
             loop = asyncio.get_running_loop()
@@ -43,8 +44,9 @@ class Node:
             self.connections.adopt(theirs)
         return ours
 
-    async def exchange(self, pieces, bare=False) -> bytes:
-        with await self.connect(bare) as peer:
+    async def exchange(self, pieces, bare=False, early=b"") -> bytes:
+        """`early` is there before the server first looks."""
+        with await self.connect(bare, early) as peer:
             stream = await send_and_read(peer, pieces, end=not bare)
         # What must differ: the time, and Snowflakes.
         return re.sub(rb'Date: [^\r]{29}|"timestamp":\d+|\d{18,19}', b"*", stream)
@@ -147,7 +149,9 @@ async def test_a_connection_for_one_request_gets_the_same_reply_without_aiohttp(
     for _ in range(2):  # the first round loads the tags
         before = fast.answered_by_aiohttp
         for request in requests:
-            assert await fast.exchange([request]) == await plain.exchange([request]), request
+            # A connection that is still silent at a refresh would be passed on to aiohttp.
+            ours = await fast.exchange([], early=request)
+            assert ours == await plain.exchange([request]), request
     assert fast.answered_by_aiohttp == before
     for odd in (*streams.ODD_HEADERS, *streams.CREDENTIALS[-7:]):
         for more in ([], [BEARER]):
