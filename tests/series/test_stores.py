@@ -1,5 +1,7 @@
 """The contract of series, on every store."""
 
+from random import Random
+
 import pytest
 
 from segment_service.stores.opening import open_store
@@ -64,6 +66,38 @@ async def test_a_draw_is_made_whole_or_refused_whole(store):
     assert (view.head.total, view.used) == (6, {a: 4, b: 2})
     assert await store.edit(guard, Edit(state="[]")) == 6
     assert await store.draw(guard, posted("c", "k")) is None
+
+
+async def test_each_line_of_a_large_draw_gets_its_own_counter_and_entries(store):
+    guard, scopes = await begin(store), [*SCOPES, "NULL", "{a,b}", *map(str, range(240))]
+    counters = [Counter(p, scope, 1000 * p + n) for p in (7, 8) for n, scope in enumerate(scopes)]
+    await store.edit(guard, Edit(counters=counters[::2]))
+    before = {each[:2]: each.used for each in counters[::2]}
+    lines = [Line(period, scope, 2, 9999) for period, scope, _ in counters]
+    Random(0).shuffle(lines)
+    postings = [
+        Posting(at, part - 1, f"k{at}", part, 20260101)
+        for at in range(len(lines))
+        for part in (0, 1)
+    ]
+    full = [*lines[:-1], lines[-1]._replace(most=1)]
+    assert await store.draw(guard, Draw(full, postings, 1, ALWAYS)) is None
+    drawn = await store.draw(guard, Draw(lines, postings, 1, ALWAYS))
+    assert (drawn.total, drawn.used) == (1, [before.get(line[:2], 0) + 2 for line in lines])
+    stored = [each[:5] async for page in store.all_entries("s") for each in page]
+    assert stored == sorted(
+        (scope, period, before.get((period, scope), 0) + 1 + part, f"k{at}", part)
+        for at, (period, scope, _, _) in enumerate(lines)
+        for part in (0, 1)
+    )
+
+
+async def test_a_number_that_has_an_entry_is_not_drawn(store):
+    guard, entry = await begin(store), Entry("a", 7, 1, None, 0, 20260101, False, 5)
+    await store.edit(guard, Edit(entries=[entry]))
+    assert await store.draw(guard, posted("a", "k")) is None
+    view = await store.read("s", counters=[CounterId(7, "a")], ids=[entry.id])
+    assert (view.head.total, view.used, view.entries) == (0, {}, [entry])
 
 
 async def test_entries_are_unique_by_key_and_by_number(store):
