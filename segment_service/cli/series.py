@@ -157,10 +157,13 @@ async def export(settings: Settings, name: str, scope: str | None, as_json: bool
 @click.argument("name")
 @click.argument("file")
 @click.option("--encoding", metavar="NAME", help="For a file that is not Unicode, such as gbk.")
+@click.option(
+    "--replace", is_flag=True, help="In a halted ledger, replace the entries that contradict FILE."
+)
 @json_option
 @with_settings
 async def import_file(
-    settings: Settings, name: str, file: str, encoding: str | None, as_json: bool
+    settings: Settings, name: str, file: str, encoding: str | None, replace: bool, as_json: bool
 ) -> None:
     """Raise counters and add ledger entries from a CSV file. `-` is standard input."""
     source = "input" if file == "-" else file
@@ -171,7 +174,7 @@ async def import_file(
         halted = generator.context.cluster.roster.need_home().trust.why_not() is not None
         try:
             lines, unused = csvfile.read_lines(text, series.rules)
-            counts = await import_lines(series.keeper, lines, operator=halted)
+            counts = await import_lines(series.keeper, lines, halted, replace)
         except BadInputError as error:
             raise BadInputError(f"{source}: {error}", hint="Nothing was imported") from None
         if (await read_status(series)).word == "halted":

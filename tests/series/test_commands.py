@@ -3,10 +3,14 @@
 import asyncio
 import csv
 import io
+import re
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from tests.series.conftest import CONFIG, one, take
+from segment_service.stores.series.base import Edit
+from tests.series.conftest import CONFIG, one, series_of, take
 
 MONTHLY = """
 [series.monthly]
@@ -116,3 +120,33 @@ def test_a_bad_line_stops_the_whole_import(run, sqlite_url):
     ]:
         assert cause in run("series", "import", name, data=data, status=2).stderr
     assert run("series", "export", "invoice").stdout == before
+
+
+async def test_replace_lets_the_file_win_over_a_halted_ledger(run, node, store_url):
+    """An old primary is back, with numbers that it drew for callers who never got them."""
+    run = partial(asyncio.to_thread, await asyncio.to_thread(run, store_url))
+    service = await node(store_url)
+    for key, count in (("kept", 1), ("stale", 3), ("moved", 1)):
+        await take(service, "invoice", count, scope="a", key=key)
+    books = "number,key\na/00001,kept\na/00002,real\na/00004,\na/00006,moved\n"
+    importing = partial(run, "series", "import", "invoice", data=books)
+    assert "--replace" not in (await importing(status=2)).stderr
+    assert "for a halted ledger" in (await importing("--replace", status=2)).stderr
+
+    keeper = series_of(service, "invoice").keeper
+    async with keeper.lock:
+        known, _ = await keeper.read()
+        assert await keeper.edit(known, Edit(state=replace(known.state, halted=True).text()))
+    refusal = (await importing(status=2)).stderr
+    assert re.search("line 3: .*'a/00002' to the key 'stale'.*--replace", refusal)
+    assert (await importing("--replace", "--json")).json()["entries_replaced"] == 4
+    assert (await importing("--replace", "--json")).json()["entries_replaced"] == 0
+    await run("recover", "--exact")
+
+    keys = ("kept", "real", "moved", "stale")
+    numbers = [await one(service, "invoice", scope="a", key=key) for key in keys]
+    assert numbers == ["a/00001", "a/00002", "a/00006", "a/00007"]
+    rows = (await run("series", "export", "invoice", "--json")).json()
+    assert [row["n"] for row in rows] == list(range(1, 8))
+    voids = {row["n"]: re.search(r"key (\w+)", row["void"])[1] for row in rows if row["void"]}
+    assert voids == {3: "stale", 5: "moved"}

@@ -131,6 +131,20 @@ async def test_entries_are_unique_by_key_and_by_number(store):
     assert await store.fullest("s", 7) == counters[0]
 
 
+async def test_an_edit_may_remove_entries_and_reuse_their_numbers_and_keys(store):
+    guard = await begin(store)
+    one, two, three = (Entry("a", 7, n, f"k{n}", 0, 20260101, True, 5, "old") for n in (1, 2, 3))
+    keyless = one._replace(n=4, key=None)
+    await store.edit(guard, Edit(entries=[one, two, keyless]))
+    new = [one._replace(key="k2", void=None), keyless._replace(key="k4")]
+    assert await store.edit(guard, Edit(1, removed=[one, keyless], entries=new)) is None
+    assert await store.edit(guard, Edit(1, removed=[one, three])) is None
+    assert await store.entries("s", None, None, 9) == [one, two, keyless]
+    assert await store.edit(guard, Edit(1, removed=[one, two, keyless], entries=new)) == 1
+    assert await store.entries("s", None, None, 2) == new
+    assert (await store.read("s", keys=[("a", "k1"), ("a", "k2")])).entries == new[:1]
+
+
 async def test_counters_are_paged_dropped_and_erased(store):
     guard, other = await begin(store), await begin(store, "t")
     counters = [Counter(period, f"s{n}", 1) for period in (1, 2, 3) for n in range(PAGE * 3 // 5)]

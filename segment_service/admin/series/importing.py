@@ -1,12 +1,12 @@
-"""`series import`. It only raises counters and adds entries, so it can be run again.
+"""`series import`. It raises counters and adds entries, so it can be run again.
 
 The whole file is checked before anything is written. Counters are raised before entries are
 added, so that running servers cannot take the file's numbers meanwhile.
 """
 
+import dataclasses
 from collections import Counter as Tally
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,14 +14,13 @@ from segment_service.core.series.periods import day_of
 from segment_service.errors import BadInputError, UnavailableError
 from segment_service.generators.series.keeper import Keeper
 from segment_service.generators.series.known import Known
-from segment_service.generators.series.ledger import number_of
 from segment_service.stores.base import RACES
 from segment_service.stores.series.base import Counter, CounterId, Edit, Entry, EntryId, View
 from segment_service.system.tasks import chunks
 
+from .contradictions import CHUNK, refuse_contradictions, replace_contradicted, wanted
 from .csvfile import FileLine
 
-_CHUNK = 500
 _RESULTS = ("counters_raised", "entries_added", "entries_voided", "entries_present")
 
 
@@ -29,12 +28,14 @@ class _Planner(Protocol):
     def __call__(self, known: Known, view: View, /) -> Edit: ...
 
 
-async def import_lines(keeper: Keeper, lines: Sequence[FileLine], operator: bool) -> dict[str, int]:
+async def import_lines(
+    keeper: Keeper, lines: Sequence[FileLine], operator: bool, replace: bool = False
+) -> dict[str, int]:
     """How many of each of `_RESULTS`. With `operator`, the store may be halted."""
 
-    async def apply(plan: _Planner, **wanted: Any) -> Edit:
+    async def apply(plan: _Planner, **asked: Any) -> Edit:
         for _ in range(RACES):
-            known, view = await keeper.read(operator=operator, **wanted)
+            known, view = await keeper.read(operator=operator, **asked)
             if (edit := plan(known, view)) == Edit() or await keeper.edit(known, edit):
                 return edit
         raise UnavailableError(f"other nodes keep changing {keeper}", hint="Import again")
@@ -43,14 +44,16 @@ async def import_lines(keeper: Keeper, lines: Sequence[FileLine], operator: bool
     async with keeper.lock:
         known, _ = await keeper.read(operator=operator)
         entries, highest = _entries(lines), _highest(lines, known)
-        for some in chunks(entries, _CHUNK):
-            _plan_entries(some, *await keeper.read(operator=operator, **_wanted(some)))
+        if replace:
+            done["entries_replaced"] = await replace_contradicted(keeper, entries, operator)
+        for some in chunks(entries, CHUNK):
+            refuse_contradictions(some, *await keeper.read(operator=operator, **wanted(some)))
         try:
-            for ids in chunks(list(highest), _CHUNK):
+            for ids in chunks(list(highest), CHUNK):
                 edit = await apply(partial(_plan_counters, highest, ids), counters=ids)
                 done["counters_raised"] += len(edit.counters)
-            for some in chunks(entries, _CHUNK):
-                edit = await apply(partial(_plan_entries, some), **_wanted(some))
+            for some in chunks(entries, CHUNK):
+                edit = await apply(partial(_plan_entries, some), **wanted(some))
                 done.update(entries_added=len(edit.entries), entries_voided=len(edit.voids))
                 done["entries_present"] += len(some) - len(edit.entries) - len(edit.voids)
         except BadInputError as error:
@@ -98,11 +101,6 @@ def _entries(lines: Sequence[FileLine]) -> list[FileLine]:
     return ordered
 
 
-def _wanted(lines: Sequence[FileLine]) -> dict[str, Any]:
-    keys = {(each.entry.scope, each.entry.key) for each in lines if each.entry.key}
-    return {"keys": keys, "ids": [each.entry.id for each in lines]}
-
-
 def _plan_counters(
     highest: dict[CounterId, int], ids: Sequence[CounterId], known: Known, view: View
 ) -> Edit:
@@ -116,17 +114,12 @@ def _plan_counters(
 
 
 def _plan_entries(lines: Sequence[FileLine], known: Known, view: View) -> Edit:
+    refuse_contradictions(lines, known, view)
     by_id = {each.id: each for each in view.entries}
-    by_key = {(each.scope, each.key, each.part): each for each in view.entries if each.key}
     new: list[Entry] = []
     voids = []
-    for line, entry, _ in lines:
+    for _, entry, _ in lines:
         stored = by_id.get(entry.id)
-        other = stored or by_key.get((entry.scope, entry.key or "", entry.part))
-        if other and (other is not stored or entry.key not in (None, other.key)):
-            owner = f"to the key {other.key!r}" if other.key else "with no key"
-            number = number_of(known.rules, other)
-            raise BadInputError(f"line {line}: the ledger has already issued {number!r} {owner}")
         if not stored:
             new.append(entry._replace(time_ms=entry.time_ms or view.now_ms))
         elif entry.void and not stored.void:
@@ -137,5 +130,5 @@ def _plan_entries(lines: Sequence[FileLine], known: Known, view: View) -> Edit:
 def _plan_note(known: Known, view: View) -> Edit:
     """`recover --exact` resumes a ledger that lacks entries only after an import."""
     if known.state.halted and not known.state.imported:
-        return Edit(state=replace(known.state, imported=True).text())
+        return Edit(state=dataclasses.replace(known.state, imported=True).text())
     return Edit()

@@ -123,6 +123,7 @@ class Edit(NamedTuple):
     counters: Sequence[Counter] = ()  # each is made, or raised to this; never lowered
     entries: Sequence[Entry] = ()  # each must be new
     voids: Sequence[tuple[EntryId, str]] = ()  # each must exist, and not yet be void
+    removed: Sequence[Entry] = ()  # each must exist. They go before `entries` are added
 
 
 class SeriesStore(ABC):

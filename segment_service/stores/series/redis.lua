@@ -46,6 +46,13 @@ local function add_entry(id, key, fields)
   if key then redis.call('HSET', prefix .. 'keys', key, id) end
 end
 
+local function remove_entry(id, key)
+  redis.call('HDEL', prefix .. 'entries', id)
+  redis.call('HDEL', prefix .. 'voids', id)
+  redis.call('ZREM', prefix .. 'order', id)
+  if key then redis.call('HDEL', prefix .. 'keys', key) end
+end
+
 local function has(hash, field)
   return redis.call('HEXISTS', prefix .. hash, field) == 1
 end
@@ -94,8 +101,14 @@ end
 
 function calls.edit(ask)
   if not holds(ask.guard) then return 0 end
+  local freed = {entries = {}, keys = {}}
+  local function taken(hash, field) return field and not freed[hash][field] and has(hash, field) end
+  for _, entry in ipairs(ask.removed) do
+    if not has('entries', entry.id) then return 0 end
+    freed.entries[entry.id], freed.keys[entry.key] = true, true
+  end
   for _, entry in ipairs(ask.entries) do
-    if has('entries', entry.id) or (entry.key and has('keys', entry.key)) then return 0 end
+    if taken('entries', entry.id) or taken('keys', entry.key) then return 0 end
   end
   for _, void in ipairs(ask.voids) do
     if not has('entries', void[1]) or has('voids', void[1]) then return 0 end
@@ -104,6 +117,7 @@ function calls.edit(ask)
     local period, scope = counter[1], counter[2]
     set_used(period, scope, math.max(used(period, scope), tonumber(counter[3])))
   end
+  for _, entry in ipairs(ask.removed) do remove_entry(entry.id, entry.key) end
   for _, entry in ipairs(ask.entries) do
     add_entry(entry.id, entry.key, entry.fields)
     if entry.void then redis.call('HSET', prefix .. 'voids', entry.id, entry.void) end

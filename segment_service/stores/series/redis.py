@@ -70,7 +70,7 @@ class RedisSeries(SeriesStore):
             {
                 "line": posting.line + 1,
                 "shift": str(entry.n),
-                "key": f"{entry.scope}\t{entry.key}\t{entry.part}",
+                "key": _key_text(entry),
                 "id_start": _id_start(entry.scope, entry.period),
                 "fields_start": _fields(entry).removesuffix("0]"),
             }
@@ -88,22 +88,14 @@ class RedisSeries(SeriesStore):
         return Drawn(*result) if result else None
 
     async def edit(self, guard: Guard, edit: Edit) -> int | None:
-        entries = [
-            {
-                "id": _id_text(each.id),
-                "key": each.key is not None and f"{each.scope}\t{each.key}\t{each.part}",
-                "fields": _fields(each),
-                "void": each.void or False,
-            }
-            for each in edit.entries
-        ]
         ask = {
             "guard": _guard(guard),
             "weight": str(edit.weight),
             "state": edit.state or False,
             "revision": str(new_revision()),
             "counters": [list(map(str, counter)) for counter in edit.counters],
-            "entries": entries,
+            "removed": list(map(_stored, edit.removed)),
+            "entries": list(map(_stored, edit.entries)),
             "voids": [[_id_text(id), reason] for id, reason in edit.voids],
         }
         result = await self._run("edit", guard.series, ask)
@@ -155,6 +147,19 @@ def _id_start(scope: str, period: int) -> str:
 
 def _id_text(id: EntryId) -> str:
     return f"{_id_start(id.scope, id.period)}{id.n:015}"
+
+
+def _key_text(entry: Entry) -> str:
+    return f"{entry.scope}\t{entry.key}\t{entry.part}"
+
+
+def _stored(entry: Entry) -> dict[str, object]:
+    return {
+        "id": _id_text(entry.id),
+        "key": entry.key is not None and _key_text(entry),
+        "fields": _fields(entry),
+        "void": entry.void or False,
+    }
 
 
 def _fields(entry: Entry) -> str:

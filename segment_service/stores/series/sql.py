@@ -154,16 +154,19 @@ class SqlSeries(SeriesStore):
                 higher = self._upsert(lambda old, new: sa.case((old < new, new), else_=old))
                 rows = [{"series": guard.series, **each._asdict()} for each in edit.counters]
                 await connection.execute(higher, rows)
+            for entry in edit.removed:
+                remove = sa.delete(entries_table).where(*_is_entry(guard.series, entry.id))
+                if (await connection.execute(remove)).rowcount != 1:
+                    return None
             await _insert(connection, guard.series, edit.entries)
             for id, reason in edit.voids:
-                same = [_ENTRY[name] == value for name, value in id._asdict().items()]
                 void = sa.update(entries_table).values(void=reason)
-                void = void.where(_ENTRY.series == guard.series, *same, _ENTRY.void.is_(None))
+                void = void.where(*_is_entry(guard.series, id), _ENTRY.void.is_(None))
                 if (await connection.execute(void)).rowcount != 1:
                     return None
             return total
 
-        rows = len(edit.counters) + len(edit.entries) + len(edit.voids)
+        rows = len(edit.counters) + len(edit.entries) + len(edit.voids) + len(edit.removed)
         return await self._guarded(guard, edit, work, rows)
 
     async def drop(self, guard: Guard, before: int) -> bool:
@@ -212,6 +215,10 @@ class SqlSeries(SeriesStore):
             fixed = scope is not None
             query = query.where(beyond(order[fixed:], after[fixed:]))
         return list(map(Entry._make, await self._rows(query.order_by(*order).limit(limit))))
+
+
+def _is_entry(series: str, id: EntryId) -> list[sa.ColumnElement[bool]]:
+    return [_ENTRY[name] == value for name, value in {"series": series, **id._asdict()}.items()]
 
 
 async def _used(

@@ -52,7 +52,8 @@ class SeriesDatabase(Database):
     def edit(self, guard, edit):
         old = self.series.get(guard.series, Stored())
         used = {CounterId(*e[:2]): max(old.used.get(e[:2], 0), e.used) for e in edit.counters}
-        return self._change(guard, edit.weight, edit.state, used, edit.entries, edit.voids)
+        changes = (used, edit.entries, edit.voids, {each.id for each in edit.removed})
+        return self._change(guard, edit.weight, edit.state, *changes)
 
     def drop(self, guard, before):
         if self.holds(guard):
@@ -69,8 +70,12 @@ class SeriesDatabase(Database):
         live = (self.identity, self.boot)
         return (revision, live) == (guard.revision, guard.server) and total >= guard.least_total
 
-    def _change(self, guard, weight, state, used, entries, voids):
+    def _change(self, guard, weight, state, used, entries, voids, removed=frozenset()):
         head, old_used, old = self.series.get(guard.series, Stored())
+        if removed:
+            if not removed <= old.keys():
+                return None
+            old = {id: entry for id, entry in old.items() if id not in removed}
         taken = {(e.scope, e.key, e.part) for e in old.values() if entries and e.key}
         if (
             not self.holds(guard)

@@ -15,6 +15,7 @@ from segment_service.admin.home import move_home
 from segment_service.admin.masters import migrate
 from segment_service.admin.series.csvfile import read_lines
 from segment_service.admin.series.importing import import_lines
+from segment_service.errors import BadInputError
 from segment_service.generators.series.state import State
 from tests.series.simulation.world import World
 
@@ -33,7 +34,7 @@ THEMES = {
     "promotions": Theme((1, 3), (*_ANYWHERE, "promotion"), loses=False),
     # Without a witness, the promise needs a node that remembers and is in time.
     "marks": Theme((0,), ("failover", "stop"), loss=0),
-    "witnessed": Theme((1, 3), (*_ANYWHERE, "failover", "disaster", "silent")),
+    "witnessed": Theme((1, 3), (*_ANYWHERE, "failover", "disaster", "silent", "silent_under_load")),
     "timelines": Theme((1, 3), ("failover", "old_primary", "old_primary", "disaster")),
     "moves": Theme((0, 1), ("move", "crash", "freeze"), loses=False, loss=0),
     "lost": Theme((0, 1), ("lose",), loss=0),
@@ -50,6 +51,7 @@ class Run:
         self.backups = []  # of the present timeline
         self.abandoned = []
         self.paused = False
+        self.loses = theme.loses
         self.keys = map(str, count())
 
     def violation(self):
@@ -119,7 +121,13 @@ class Run:
             generator = service.generators["series"]
             keeper = generator.named("invoice").keeper
             books = "".join(f"{number},{key}\n" for (_, key), number in world.invoices.items())
-            await import_lines(keeper, read_lines(f"number,key\n{books}", keeper.rules)[0], False)
+            lines, _ = read_lines(f"number,key\n{books}", keeper.rules)
+            try:
+                await import_lines(keeper, lines, False)
+            except BadInputError as error:
+                if "--replace" not in error.hint:
+                    raise
+                await import_lines(keeper, lines, False, replace=True)
             await recover.hold(service.cluster, None)
             await generator.recover(None)
             await recover.recover(service.cluster, None)
@@ -129,7 +137,7 @@ class Run:
         for node in world.nodes:
             if not await _on(node, self._serves(node)):
                 fail("progress", f"{node.name} does not serve after the faults")
-        if self.theme.loses:
+        if self.loses:
             return
         if world.halts or self._state("order").skips:
             fail("exact", "nothing was lost, but a series halted or skipped")
@@ -172,6 +180,8 @@ class Run:
         self.world.home.restart()
 
     async def promotion(self):
+        # Witnesses cannot vouch for a series that they have yet to hear of.
+        self.loses |= not (self.world.orders and self.world.invoices)
         self._restore(self.world.home.backup(), new_identity=True)
 
     async def failover(self):
@@ -190,6 +200,15 @@ class Run:
         await asyncio.sleep(3)
         self.world.home.restore(self._recent_backup(), new_identity=False)
         self.paused = False
+
+    async def silent_under_load(self):
+        """The same while draws go on. It is covered if each began after a lost number was given."""
+        world, backup = self.world, self._recent_backup()
+        backups, node = self.backups[:], self.random.choice(world.nodes)
+        if await _on(node, self._serves(node)):
+            await asyncio.sleep(3)
+            world.home.restore(backup, new_identity=False)
+            self.backups = backups
 
     async def move(self, lost=None):
         world = self.world
@@ -222,6 +241,9 @@ async def _on(node, work):
 
 if __name__ == "__main__":
     logging.disable()
+    status = 0
     for seed in range(*map(int, sys.argv[1:])):
         if violation := (run := Run(seed)).violation():
-            print(f"seed {seed} ({run.name}): {violation}")
+            print(f"seed {seed} ({run.name}): {violation}", flush=True)
+            status = 1
+    sys.exit(status)
