@@ -26,7 +26,7 @@ def repaired(
         return skipped(row, mark, read, settings)
     if row.identity != read.identity and row.identity in (None, rewind.UNKNOWN):
         return row._replace(identity=read.identity)
-    if is_fenced(row, read) and mark.counter:
+    if read.is_fenced(row) and mark.counter:
         # Another node raised the counter. What it did not know may lie above our mark as well.
         widest = max(row.widest, mark.widest, row.step)
         safe = rewind.safe_counter(mark.counter, widest, row.ceiling, gap_of(row, settings))
@@ -63,7 +63,3 @@ def halted(row: Row) -> Row:
 
 def gap_of(row: Row, settings: SegmentSettings) -> int | None:
     return settings.rewind_gap if row.rewind_gap is None else row.rewind_gap
-
-
-def is_fenced(row: Row, read: Rows) -> bool:
-    return row.fence_ms > read.now_ms

@@ -72,7 +72,7 @@ class Marks:
     def see_sound(self, rows: Iterable[Row], read: Rows) -> None:
         """Note rows as soon as they are read, since the next call may find them rewound."""
         for row in rows:
-            if row.identity == read.identity and row.fence_ms <= read.now_ms:
+            if row.identity == read.identity and not read.is_fenced(row):
                 self.see(row.biz_tag, row.max_id, row.widest)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from segment_service.core.segment import Stripe
 from segment_service.errors import ExhaustedError, UnavailableError
@@ -23,6 +24,17 @@ from .witnesses import Witnesses
 
 TAGS_PER_CALL = 200
 _RACES = 50  # each lost race is another node's progress, so this many are a fault
+
+
+class _End(NamedTuple):
+    """How far the witnesses say that a tag was used. It holds for one generation of a stripe."""
+
+    stripe: Stripe
+    generation: int
+    counter: int
+
+    def is_of(self, row: Row) -> bool:
+        return (self.stripe, self.generation) == (row.stripe, row.generation)
 
 
 class Master:
@@ -54,8 +66,7 @@ class Master:
         self._witnesses_stored: tuple[WitnessSet, str | None] = (WitnessSet(), None)
         self._life: Life | None = None
         self._reserved: set[str] = set()  # the tags reserved from since the store came back
-        # From the witnesses, where above the mark. Each holds for one generation of the stripe.
-        self._ends: dict[str, tuple[tuple[Stripe, int], int]] = {}
+        self._ends: dict[str, _End] = {}  # those that are above the mark
         self._settings = settings
         self._changed = changed  # told of each tag whose row changed in more than its counter
         self._schema_checked = False
@@ -179,12 +190,11 @@ class Master:
     def _note_end(self, row: Row, end: int) -> None:
         """It is no mark yet: an outdated stripe meets the new ones of the other masters."""
         if end > self._least_counter(row):
-            self._ends[row.biz_tag] = ((row.stripe, row.generation), end)
+            self._ends[row.biz_tag] = _End(row.stripe, row.generation, end)
 
     def _least_counter(self, row: Row) -> int:
-        share, end = self._ends.get(row.biz_tag, (None, 0))
-        stands = share == (row.stripe, row.generation)
-        return max(self.marks[row.biz_tag].counter, end if stands else 0)
+        end = self._ends.get(row.biz_tag)
+        return max(self.marks[row.biz_tag].counter, end.counter if end and end.is_of(row) else 0)
 
     async def _read_with_marks(
         self, tags: Collection[str]
@@ -194,10 +204,9 @@ class Master:
         ends = {tag: self._ends[tag] for tag in tags if tag in self._ends}
         read = await self.store.rows(tags=tags)
         for row in read.rows:
-            share, end = ends.get(tag := row.biz_tag, (None, 0))
-            if share == (row.stripe, row.generation):
-                self.marks.see(tag, end, 0)
-                marks[tag] = marks[tag].raised(end, 0)
+            if (end := ends.get(tag := row.biz_tag)) and end.is_of(row):
+                self.marks.see(tag, end.counter, 0)
+                marks[tag] = marks[tag].raised(end.counter, 0)
         self.marks.see_sound(read.rows, read)
         return read, marks
 
@@ -258,7 +267,7 @@ class Master:
             self._buckets.add(row)
         if self._witnesses.active and (old is None or old.max_id != row.max_id):
             self.moved[tag] = None
-        fenced = guard.is_fenced(row, read)
+        fenced = read.is_fenced(row)
         if not fenced:  # while fenced, the mark must still say what was seen before the rewind
             self.marks.see(tag, row.max_id, row.widest)
         if fenced or (old and row.fence_ms > old.fence_ms):

@@ -5,11 +5,11 @@ The home keeps every record under its usual key, since servers of the first rele
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from segment_service.errors import UnavailableError
 from segment_service.records.copies import PINNED_MS, is_shared, merge
@@ -27,6 +27,7 @@ from .membership import read_records
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+A = TypeVarTuple("A")
 
 
 class SharedRecords(RecordStore):
@@ -134,12 +135,12 @@ class SharedRecords(RecordStore):
 
     async def _read(self, prefixes: Sequence[str]) -> dict[Master, Records]:
         masters = self._masters()
-        reads = await on_each(masters, lambda each: _attempt(read_records(each.store, *prefixes)))
+        reads = await on_each(masters, lambda each: _attempt(read_records, each.store, *prefixes))
         return _successes(dict(zip(masters, reads, strict=True)))
 
     async def _write_token(self, key: str, value: Value) -> None:
         masters, edit = self._masters(), partial(merge, key, other=value)
-        writes = await on_each(masters, lambda each: _attempt(update_record(each.store, key, edit)))
+        writes = await on_each(masters, lambda each: _attempt(update_record, each.store, key, edit))
         written = {each.uuid for each in _successes(dict(zip(masters, writes, strict=True)))}
         membership = self._cluster.roster.membership
         members = membership.members if membership else {}
@@ -176,9 +177,9 @@ class SharedRecords(RecordStore):
             await witnessed.write(values)
 
 
-async def _attempt(call: Awaitable[T]) -> T | UnavailableError:
+async def _attempt(call: Callable[[*A], Awaitable[T]], *arguments: *A) -> T | UnavailableError:
     try:
-        return await call
+        return await call(*arguments)
     except UnavailableError as error:
         return error
 

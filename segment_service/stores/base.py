@@ -115,6 +115,9 @@ class Rows(NamedTuple):
     now_ms: int  # the store's clock
     boot: int = 0  # when the server started, in Unix ms; 0 where that is not known
 
+    def is_fenced(self, row: Row) -> bool:
+        return row.fence_ms > self.now_ms
+
 
 class Record(NamedTuple):
     value: dict[str, Any]
