@@ -7,12 +7,18 @@ sent, the share shrinks to what is unsent. Replies of a few IDs need no share.
 import asyncio
 from collections.abc import Callable
 
+from segment_service.core.kinds import NUMBER, Kind
 from segment_service.errors import UnavailableError
 from segment_service.generators.contract import Sample
 
 FREE_IDS = 256  # a reply of at most this many IDs is smaller than a socket's own buffer
-FREE_NUMBERS = 1000  # the same for IDs that are integers, and so at most 20 digits
+_FREE_NUMBERS = 1000  # the same for IDs that are integers, and so at most 20 digits
 BYTES_PER_ID = 160  # a UUID as a Python string in a list, and again as text in the reply
+
+
+def free_count(kind: Kind) -> int:
+    """The most IDs that a reply may have with no share."""
+    return _FREE_NUMBERS if kind.pattern == NUMBER else FREE_IDS
 
 
 class Share:

@@ -12,8 +12,9 @@ from contextlib import suppress
 
 from aiohttp import hdrs, web
 
+from segment_service.core.kinds import Kind
 from segment_service.core.segment import MAX_BATCH
-from segment_service.node.budget import FREE_IDS, ReplyBudget, Share
+from segment_service.node.budget import ReplyBudget, Share, free_count
 
 BUDGET = web.AppKey("budget", ReplyBudget)
 
@@ -21,12 +22,12 @@ _SHARE = web.RequestKey("share", Share)
 _PIECE = 64 * 1024
 
 
-async def make_room(request: web.Request, count: int | str, free: int = FREE_IDS) -> None:
+async def make_room(request: web.Request, kind: Kind, count: int | str) -> None:
     """Call before drawing `count` IDs. It waits briefly for room, or raises `UnavailableError`.
 
     `count` may be text as the caller sent it. A bad one is left for `Service.issue` to refuse.
     """
-    text = str(count)
+    text, free = str(count), free_count(kind)
     if len(text) < 20 and text.isascii() and text.isdigit() and free < int(text) <= MAX_BATCH:
         _hold(request, await request.app[BUDGET].reserve_ids(int(text)))
 

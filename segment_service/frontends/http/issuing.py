@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from segment_service.core.kinds import NUMBER, Key, Kind
+from segment_service.core.kinds import Key, Kind
 from segment_service.generators.contract import Generator
-from segment_service.node.budget import FREE_IDS, FREE_NUMBERS
 from segment_service.node.service import Service
 
 from .auth import bearer, checks_own_token
@@ -34,14 +33,13 @@ def routes_for(service: Service) -> Iterator[web.RouteDef]:
 
 def _take(service: Service, generator: Generator) -> Handler:
     kind = generator.kind
-    free = FREE_NUMBERS if kind.pattern == NUMBER else FREE_IDS
 
     @checks_own_token
     async def take(request: web.Request) -> web.Response:
         name = request.match_info.get(kind.parameter, kind.default or "")
         if service.needs_token or request.rel_url.raw_query_string:
             count, query = count_of(request), request.query
-            await make_room(request, count, free)
+            await make_room(request, kind, count)
             token = bearer(request) if service.needs_token else None
             ids = await service.issue(Key(kind.name, name), count, token=token, options=query)
         elif (one := generator.try_one(name)) is None:

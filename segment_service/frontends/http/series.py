@@ -67,7 +67,7 @@ async def draw(request: web.Request) -> web.Response:
         # A scope in the body would be lost, and the number would come from the wrong counter.
         raise BadInputError("this route takes no body: put scope, date and count in the query")
     key, count = Key(SERIES.name, request.match_info["name"]), count_of(request)
-    await make_room(request, count)
+    await make_room(request, SERIES, count)
     numbers = await request.app[SERVICE].issue(key, count, token=bearer(request), options=options)
     if wants_json(request.headers.get(hdrs.ACCEPT, "")):
         return streamed(request, [json.dumps({"ids": numbers}).encode()], JSON)

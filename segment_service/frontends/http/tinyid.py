@@ -6,10 +6,9 @@ from functools import partial
 
 from aiohttp import web
 
-from segment_service.core.kinds import Key
+from segment_service.core.kinds import SEGMENT, Key
 from segment_service.core.segment import MAX_BATCH, MAX_ID, MAX_LEASE
 from segment_service.errors import AuthError, ExhaustedError, SegmentServiceError, UnknownTagError
-from segment_service.node.budget import FREE_NUMBERS
 from segment_service.node.service import Service
 
 from .auth import bearer, checks_own_token
@@ -62,7 +61,7 @@ async def _ids(request: web.Request, form: bytes, *, simple: bool) -> web.Respon
         return error_reply(request, 400, WRONG_TYPE, message)
     count = min(int(size), MAX_BATCH)
     # Not in `_answer`, which would turn its 503 into a 200.
-    await make_room(request, count, FREE_NUMBERS)
+    await make_room(request, SEGMENT, count)
 
     async def issue(service: Service, key: Key, token: str | None) -> web.Response:
         ids = await service.issue(key, count, token=token) if count > 0 else []

@@ -3,12 +3,12 @@
 import re
 from urllib.parse import unquote
 
-from segment_service.core.kinds import SERIES
+from segment_service.core.kinds import SEGMENT, SERIES
 from segment_service.frontends.http import leaf
 from segment_service.frontends.http.compat import JSON_HEADERS, TEXT_HEADERS
 from segment_service.frontends.http.replies import JSON, TEXT
 from segment_service.generators.contract import Attempt, TryOne
-from segment_service.node.budget import FREE_NUMBERS
+from segment_service.node.budget import free_count
 from segment_service.node.service import Service
 from segment_service.system.tasks import Background
 
@@ -18,6 +18,7 @@ from .wire import ReplyTemplate
 # unless Accept chooses it; and a token from the query. A plain tuple unpacks fastest.
 Route = tuple[TryOne, str, str | None, ReplyTemplate | None, bytes]
 
+_LARGEST_BATCH = free_count(SEGMENT)
 _WORD = r"(?:[-\w~:@,.]|%[0-9A-Fa-f]{2})+"
 _LINE = re.compile(
     r"GET (?:/(?P<kind>api/segment/get|api/snowflake/get|[a-z]+)"
@@ -51,7 +52,7 @@ class RouteTable:
         text = line.decode("latin-1")
         if found := _SERIES_LINE.fullmatch(text):
             return self._series(found, keyed=False)
-        if (found := _BATCH_LINE.fullmatch(text)) and 1 < int(found["count"]) <= FREE_NUMBERS:
+        if (found := _BATCH_LINE.fullmatch(text)) and 1 < int(found["count"]) <= _LARGEST_BATCH:
             return self._batch(_decoded(found["name"]), int(found["count"]))
         if not (found := _LINE.fullmatch(text)):
             return None
