@@ -139,7 +139,9 @@ async def test_replace_lets_the_file_win_over_a_halted_ledger(run, node, store_u
         assert await keeper.edit(known, Edit(state=replace(known.state, halted=True).text()))
     refusal = (await importing(status=2)).stderr
     assert re.search("line 3: .*'a/00002' to the key 'stale'.*--replace", refusal)
-    assert (await importing("--replace", "--json")).json()["entries_replaced"] == 4
+    replaced = await importing("--replace", "--json")
+    assert replaced.json()["entries_replaced"] == 4
+    assert "no longer gives 'a/00002' to the key 'stale'" in replaced.stderr
     assert (await importing("--replace", "--json")).json()["entries_replaced"] == 0
     await run("recover", "--exact")
 
