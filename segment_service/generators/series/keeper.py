@@ -27,6 +27,7 @@ from .totals import Totals
 log = logging.getLogger(__name__)
 
 LOST_KEY = "series/lost"  # a record: the home was lost, so a series with no head may not be new
+_MOST_PATIENCE = 8
 
 
 class Keeper:
@@ -84,7 +85,7 @@ class Keeper:
         An `operator` may use a halted store, and halts a series in doubt for `recover` to decide.
         """
         await self.pin.require()
-        witnesses, disagreement = self._cluster.witnesses, None
+        witnesses, waited_for = self._cluster.witnesses, list[tuple[int, int]]()
         for _ in range(RACES):
             home, store = self._cluster.roster.need_home(), self.store()
             mark, said = self.totals.mark(home), await self.totals.ask()
@@ -96,9 +97,7 @@ class Keeper:
                 continue
             place = Place.of(self._membership(), view.server)
             epochs = (said.epoch, state.epoch if state else 0)
-            if witnesses.active and epochs[0] != epochs[1] and epochs != disagreement:
-                disagreement = epochs  # another node may be between the two steps of a new epoch
-                await asyncio.sleep(self._context.random.uniform(0.02, 0.2))
+            if witnesses.active and await self._wait_for_other_node(epochs, waited_for):
                 continue
             if (
                 state is None
@@ -122,6 +121,21 @@ class Keeper:
                 self.known = known
                 return known, view
         raise UnavailableError(f"other nodes keep changing {self}. Are there two primaries?")
+
+    async def _wait_for_other_node(
+        self, epochs: tuple[int, int], waited_for: list[tuple[int, int]]
+    ) -> bool:
+        """If the witnesses' epoch is not the head's, another node may be between its two steps.
+
+        Each new epoch undoes the one under way. So a node waits longer each time, and only the
+        one that entered the newest goes on at once.
+        """
+        if epochs[0] in (epochs[1], self.totals.entered) or epochs in waited_for:
+            return False
+        patience = min(2 ** len(waited_for), _MOST_PATIENCE)
+        waited_for.append(epochs)
+        await asyncio.sleep(patience * self._context.random.uniform(0.02, 0.2))
+        return True
 
     async def _trust(self, home: Master, view: View, state: State | None, operator: bool) -> bool:
         """Have the rewind guard's verdict on the server that answered. False if that changed."""

@@ -27,6 +27,7 @@ def _testimony(entry: Entry) -> Testimony:
 class Totals:
     def __init__(self, cluster: Cluster, name: str) -> None:
         self.testimony = Testimony()  # as last read
+        self.entered: int | None = None  # the last epoch that this node moved the witnesses to
         self._name = f"series/{name}"
         self._witnesses = cluster.witnesses
         self._marks = cluster.marks.for_store()
@@ -62,7 +63,7 @@ class Totals:
 
         if self._witnesses.active and not await self._witnesses.update(self._name, edit):
             return None
-        self.testimony = _testimony(merged(seen))
+        self.testimony, self.entered = _testimony(merged(seen)), epoch
         return self.testimony
 
     async def confirm(self, state: State, total: int) -> bool:

@@ -135,14 +135,14 @@ class Run:
     async def _judge(self):
         world, fail = self.world, self.world.scheduler.fail
         for node in world.nodes:
-            if not await _on(node, self._serves(node)):
+            if not await on_node(node, self._serves(node)):
                 fail("progress", f"{node.name} does not serve after the faults")
         if self.loses:
             return
         if world.halts or self._state("order").skips:
             fail("exact", "nothing was lost, but a series halted or skipped")
         for key in set(world.unanswered) - world.invoices.keys():
-            await _on(world.nodes[0], world.invoice(world.nodes[0].service, *key))
+            await on_node(world.nodes[0], world.invoice(world.nodes[0].service, *key))
         for scope in "ab":
             numbers = [int(n[2:]) for (each, _), n in world.invoices.items() if each == scope]
             if sorted(numbers) != list(range(1, len(numbers) + 1)):
@@ -205,7 +205,7 @@ class Run:
         """The same while draws go on. It is covered if each began after a lost number was given."""
         world, backup = self.world, self._recent_backup()
         backups, node = self.backups[:], self.random.choice(world.nodes)
-        if await _on(node, self._serves(node)):
+        if await on_node(node, self._serves(node)):
             await asyncio.sleep(3)
             world.home.restore(backup, new_identity=False)
             self.backups = backups
@@ -232,7 +232,7 @@ class Run:
         self.world.home.restart()
 
 
-async def _on(node, work):
+async def on_node(node, work):
     task = node.process.create_task(work)
     while not task.done():
         await asyncio.sleep(0.05)
