@@ -6,6 +6,7 @@ python -m tests.series.simulation.run FIRST_SEED END_SEED
 import asyncio
 import logging
 import sys
+import warnings
 from contextlib import asynccontextmanager
 from itertools import count
 from typing import NamedTuple
@@ -135,7 +136,7 @@ class Run:
     async def _judge(self):
         world, fail = self.world, self.world.scheduler.fail
         for node in world.nodes:
-            if not await on_node(node, self._serves(node)):
+            if not await on_node(node, self._serves(node)) and not self._is_exhausted():
                 fail("progress", f"{node.name} does not serve after the faults")
         if self.loses:
             return
@@ -147,6 +148,10 @@ class Run:
             numbers = [int(n[2:]) for (each, _), n in world.invoices.items() if each == scope]
             if sorted(numbers) != list(range(1, len(numbers) + 1)):
                 fail("exact", f"the invoices of {scope} have a gap")
+
+    def _is_exhausted(self):
+        """Several deep rewinds in a row can skip all three digits."""
+        return "order" in self.world.home.series and self._state("order").skipped(0) >= 999
 
     async def _serves(self, node):
         for _ in range(8):
@@ -241,6 +246,7 @@ async def on_node(node, work):
 
 if __name__ == "__main__":
     logging.disable()
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # by a killed process
     status = 0
     for seed in range(*map(int, sys.argv[1:])):
         if violation := (run := Run(seed)).violation():
