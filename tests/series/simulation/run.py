@@ -136,7 +136,10 @@ class Run:
     async def _judge(self):
         world, fail = self.world, self.world.scheduler.fail
         for node in world.nodes:
-            if not await on_node(node, self._serves(node)) and not self._is_exhausted():
+            serves = await on_node(node, self._serves(node))
+            if not serves and self._is_exhausted():
+                serves = await on_node(node, self._serves(node, orders=False))
+            if not serves:
                 fail("progress", f"{node.name} does not serve after the faults")
         if self.loses:
             return
@@ -153,10 +156,10 @@ class Run:
         """Several deep rewinds in a row can skip all three digits."""
         return "order" in self.world.home.series and self._state("order").skipped(0) >= 999
 
-    async def _serves(self, node):
+    async def _serves(self, node, orders=True):
         for _ in range(8):
             service, key = node.service, next(self.keys)
-            if service and await self.world.order(service, "new", 1):  # noqa: SIM102
+            if service and (not orders or await self.world.order(service, "new", 1)):  # noqa: SIM102
                 if await self.world.invoice(service, "a", key):
                     return True
             await asyncio.sleep(0.5)
