@@ -1,4 +1,4 @@
-"""Give PostgreSQL a draw that writes first and takes a refused draw back, at half the cost.
+"""Give PostgreSQL a cheaper draw, which writes first and takes a refused draw back.
 
 The function of 0003 stays, for the servers that still run while the others are upgraded.
 """
