@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from segment_service.errors import StoreSetupError, UnavailableError
-from segment_service.stores.opening import open_store
 from segment_service.stores.series import series_store
 from segment_service.stores.series.base import Draw, Line
 from tests.series.test_stores import ALWAYS, begin
+from tests.stores.conftest import opened  # noqa: F401
 from tests.support.postgres import Postgres
 from tests.support.sql import sql
 from tests.support.urls import database_of
@@ -19,23 +19,18 @@ USED = "SELECT used FROM segment_series_counter"
 
 
 @pytest.fixture
-async def opened():
-    stores = []
-
-    async def migrated(url):
-        stores.append(store := open_store(url, 30))
-        await store.migrate()
+def migrated(opened):  # noqa: F811
+    async def migrate(url):
+        await (store := opened(url)).migrate()
         return series_store(store)
 
-    yield migrated
-    for store in stores:
-        await store.close()
+    return migrate
 
 
-async def test_a_crash_loses_no_draw_though_synchronous_commit_is_off(running, opened):
+async def test_a_crash_loses_no_draw_though_synchronous_commit_is_off(running, migrated):
     # With the WAL writer this slow, every commit that was not flushed at once is lost.
     server = running(Postgres(synchronous_commit="off", wal_writer_delay="10s"))
-    store = await opened(url := server.database())
+    store = await migrated(url := server.database())
     guard = await begin(store)
     assert [(await store.draw(guard, ONE)).used for _ in range(3)] == [[1], [2], [3]]
     server.kill()
@@ -43,9 +38,9 @@ async def test_a_crash_loses_no_draw_though_synchronous_commit_is_off(running, o
     assert sql(url, USED) == [(3,)]
 
 
-async def test_a_draw_that_no_replica_confirmed_fails(running, opened):
+async def test_a_draw_that_no_replica_confirmed_fails(running, migrated):
     server = running(Postgres())
-    store = await opened(server.database())
+    store = await migrated(server.database())
     guard = await begin(store)
     sql(server.admin_url, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
     server.restart()
@@ -58,18 +53,18 @@ async def test_a_draw_that_no_replica_confirmed_fails(running, opened):
 
 
 @pytest.mark.parametrize("level", ["repeatable read", "serializable"])
-async def test_draws_take_turns_at_any_isolation(postgres_url, opened, level):
+async def test_draws_take_turns_at_any_isolation(postgres_url, migrated, level):
     setting = f"SET default_transaction_isolation = '{level}'"
     sql(postgres_url, f"ALTER DATABASE {database_of(postgres_url)} {setting}")
-    store = await opened(postgres_url)
+    store = await migrated(postgres_url)
     guard = await begin(store)
     drawn = await asyncio.gather(*(store.draw(guard, ONE) for _ in range(20)))
     assert sorted(each.used for each in drawn) == [[n] for n in range(1, 21)]
 
 
 @pytest.mark.parametrize("pause", [0, 0.1], ids=["unnoticed", "noticed"])
-async def test_a_draw_outlives_a_closed_connection(postgres_url, opened, pause):
-    store = await opened(postgres_url)
+async def test_a_draw_outlives_a_closed_connection(postgres_url, migrated, pause):
+    store = await migrated(postgres_url)
     guard = await begin(store)
     await store.draw(guard, ONE)
     ours = "datname = current_database() AND application_name = 'segment-service'"
@@ -80,13 +75,13 @@ async def test_a_draw_outlives_a_closed_connection(postgres_url, opened, pause):
     assert (await store.draw(guard, ONE)).used == [2]
 
 
-async def test_migrate_adds_the_function_to_a_store_with_series(postgres_url, opened):
-    store = await opened(postgres_url)
+async def test_migrate_adds_the_function_to_a_store_with_series(postgres_url, migrated):
+    store = await migrated(postgres_url)
     guard = await begin(store)
     await store.draw(guard, ONE)
     sql(postgres_url, "DROP FUNCTION segment_series_draw_columns")
     sql(postgres_url, "UPDATE segment_record SET value = replace(value, '0004', '0003')")
     with pytest.raises(StoreSetupError, match="segment-service migrate"):
         await store.draw(guard, ONE)
-    await opened(postgres_url)
+    await migrated(postgres_url)
     assert (await store.draw(guard, ONE)).used == [2]

@@ -47,9 +47,10 @@ async def replace_contradicted(keeper: Keeper, lines: Sequence[FileLine], operat
         _, view = await keeper.read(operator=operator, **wanted(some))
         found = [entry for _, entry in _contradicted(some, view)]
         # A key's other numbers go too, or its retry would get only some of them.
-        keys = {(each.scope, each.key) for each in found if each.key}
-        _, view = await keeper.read(operator=operator, keys=keys)
-        stale |= dict.fromkeys([*found, *view.entries])
+        if keys := {(each.scope, each.key) for each in found if each.key}:
+            _, view = await keeper.read(operator=operator, keys=keys)
+            found += view.entries
+        stale |= dict.fromkeys(found)
     if not stale:
         return 0
     listed = {each.entry.id: each.entry for each in lines}

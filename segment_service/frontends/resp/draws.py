@@ -7,7 +7,7 @@ from typing import Any
 from segment_service.core.kinds import SEGMENT, SEQUENCE, Id, Key
 from segment_service.core.segment import MAX_BATCH
 from segment_service.errors import BadInputError, UnknownTagError
-from segment_service.generators.contract import Attempt
+from segment_service.generators.contract import TryOne
 from segment_service.node.service import Service
 
 from .parsing import encode
@@ -31,7 +31,7 @@ def _never(name: str) -> None:
 class Draw:
     """What one issuing command asks for."""
 
-    try_one: Callable[[str], Attempt]  # always gives None if the command asks for several
+    try_one: TryOne  # always gives None if the command asks for several
     kind: str
     name: str
     scope: str | None

@@ -48,6 +48,8 @@ class Series:
         """A call that draws one of today's numbers. It takes a ledger's key, or else ""."""
         request = partial(self._draws.request, self.rules.checked_scope(scope), None, 1)
         self.watch()
+        if not self.rules.ledger:
+            return request
 
         def with_key(key: str) -> Attempt:
             try:
@@ -55,7 +57,7 @@ class Series:
             except BadInputError:
                 return None
 
-        return with_key if self.rules.ledger else request
+        return with_key
 
     def watch(self) -> None:
         """Follow the total from now on, so that this node's mark covers other nodes' draws."""

@@ -51,9 +51,7 @@ class ReplyTemplate(dict[int, bytes]):
         return self[len(body)] + body
 
     def reply_all(self, ids: Sequence[int | str]) -> bytes:
-        text = str(ids[0]) if len(ids) == 1 else as_text(self._separator, ids)
-        body = self.body.replace(b"%d", text.encode())
-        return self[len(body)] + body
+        return self.reply(ids[0] if len(ids) == 1 else as_text(self._separator, ids))
 
     def __missing__(self, length: int) -> bytes:
         head = self[length] = head_of(self._reply, length)
