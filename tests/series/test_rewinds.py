@@ -112,10 +112,39 @@ async def test_recover_skips_in_a_series_that_a_backup_has_never_seen(node, sqli
     assert "halted" in generator.problem()
     with pytest.raises(UnavailableError, match="recover"):
         await one(service, "order", scope="a")
-    assert len(await generator.recover(50)) == 2
+    order, invoice = await generator.recover(50)
+    assert ("raised by 50" in order, "stays halted" in invoice) == (True, True)
     trust.halted = None
     assert await one(service, "order", scope="a") == "a-000051"
-    assert await one(service, "invoice", scope="a", key="k") == "a/00051"
+    assert await generator.recover(None) == ["invoice resumed, with its counters kept as they are"]
+    assert await one(service, "invoice", scope="a", key="k") == "a/00001"
+
+
+def test_a_ledger_skips_only_after_an_import(serve, command, new_store, tmp_path):
+    url, witness = new_store("sqlite"), ["--witness", new_store("sqlite")]
+    (tmp_path / "series.toml").write_text(CONFIG)
+    flags = ["--config", tmp_path / "series.toml", "--store", url, *witness]
+    command("migrate", *flags)
+
+    def invoices(keys):
+        server = serve(url, config=tmp_path / "series.toml", args=witness)
+        replies = [
+            server.post("/series/invoice?scope=a", headers={"Idempotency-Key": key}) for key in keys
+        ]
+        server.kill()
+        return [reply.text for reply in replies]
+
+    assert invoices("1") == ["a/00001"]
+    copy_file(sqlite_path(url), tmp_path / "backup")
+    assert invoices("2") == ["a/00002"]
+    copy_file(tmp_path / "backup", sqlite_path(url))
+
+    refused = command("recover", "--skip", "10", *flags, status=1)
+    assert "needs `series import` first" in refused.stdout
+    (tmp_path / "none.csv").write_text("number,key\n")
+    command("series", "import", "invoice", tmp_path / "none.csv", *flags)
+    command("recover", "--skip", "10", *flags)
+    assert invoices("12") == ["a/00001", "a/00012"]
 
 
 async def test_a_mere_restart_skips_nothing(node, running):

@@ -128,7 +128,7 @@ def _plan_entries(lines: Sequence[FileLine], known: Known, view: View) -> Edit:
 
 
 def _plan_note(known: Known, view: View) -> Edit:
-    """`recover --exact` resumes a ledger that lacks entries only after an import."""
+    """`recover` asks whether a halted ledger has had an import."""
     if known.state.halted and not known.state.imported:
         return Edit(state=dataclasses.replace(known.state, imported=True).text())
     return Edit()

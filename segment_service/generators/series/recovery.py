@@ -32,8 +32,8 @@ async def _resume(keeper: Keeper, skip: int | None) -> str | None:
                 return None
             if not (repair := rewinds.resume(keeper.rules, known.state, skip, view.now_ms)):
                 return (
-                    f"{keeper.name} stays halted: it lost up to {known.state.missing:,} changes."
-                    " Run `series import` with the lost entries first, or use --skip"
+                    f"{keeper.name} stays halted: its ledger needs `series import` first,"
+                    " with the numbers and keys that your application holds"
                 )
             if await keeper.edit(known, Edit(repair.weight, repair.state.text())):
                 how = f"raised by {repair.weight:,}" if repair.weight else "kept as they are"

@@ -101,13 +101,14 @@ def add_late_mark(rules: Rules, state: State, mark: Mark, now_ms: int) -> Repair
 
 
 def resume(rules: Rules, state: State, skip: int | None, now_ms: int) -> Repair | None:
-    """What `recover` does. None while a ledger is known to lack entries and none was imported."""
-    if skip is None and rules.ledger:
-        if state.missing and not state.imported:
-            return None
-        amount = 0
-    else:
-        amount = max(skip or 0, state.missing)
+    """What `recover` does. None if a ledger needs an import first.
+
+    A skip cannot stand in for one. An old primary may hold an entry whose number has gone to
+    another key since, and only the application's own numbers show that.
+    """
+    if rules.ledger and not state.imported and (state.missing or skip is not None):
+        return None
+    amount = 0 if rules.ledger and skip is None else max(skip or 0, state.missing)
     state = replace(state, halted=False, missing=0, imported=False, fence_ms=0)
     return Repair(state.skipping(amount, _last_period(rules, now_ms)), amount)
 

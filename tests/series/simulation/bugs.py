@@ -1,5 +1,6 @@
 """Bugs to plant, each with a theme that must find it. They show that the checks can fail."""
 
+from dataclasses import replace
 from unittest import mock
 
 from segment_service.generators.series import rewinds
@@ -7,11 +8,15 @@ from segment_service.generators.series.totals import Totals
 from segment_service.stores.series.base import SeriesStore
 from tests.series.simulation.memory import SeriesDatabase
 
-_make_up_for, _holds = rewinds._make_up_for, SeriesDatabase.holds
+_make_up_for, _resume, _holds = rewinds._make_up_for, rewinds.resume, SeriesDatabase.holds
 
 
 def _uncounted(*arguments):
     return _make_up_for(*arguments)._replace(weight=0)
+
+
+def _as_if_imported(rules, state, *arguments):
+    return _resume(rules, replace(state, imported=True), *arguments)
 
 
 def _any_total(database, guard):
@@ -32,6 +37,7 @@ BUGS = {
     "witnesses are not told": ("witnessed", Totals, "_tell_witnesses", _nothing),
     "a draw takes any total": ("witnessed", SeriesDatabase, "holds", _any_total),
     "a move leaves the ledger": ("moves", SeriesStore, "all_entries", _no_entries),
+    "a skip needs no import": ("skips", rewinds, "resume", _as_if_imported),
 }
 
 

@@ -26,6 +26,7 @@ class Theme(NamedTuple):
     faults: tuple[str, ...]
     loses: bool = True  # whether the store may lose a change
     loss: float = 0.03  # of calls
+    skips: bool = False  # whether replies get lost, and the operator may use `recover --skip`
 
 
 _ANYWHERE = ("crash", "freeze", "restart")
@@ -39,6 +40,7 @@ THEMES = {
     "timelines": Theme((1, 3), ("failover", "old_primary", "old_primary", "disaster")),
     "moves": Theme((0, 1), ("move", "crash", "freeze"), loses=False, loss=0),
     "lost": Theme((0, 1), ("lose",), loss=0),
+    "skips": Theme((1, 3), ("failover", "old_primary"), loss=0, skips=True),
 }
 
 
@@ -71,7 +73,7 @@ class Run:
         traffic = asyncio.create_task(self._traffic())
         await asyncio.sleep(2.5)
         for _ in range(5 if len(world.masters) == 1 else 2):
-            world.loss = self.theme.loss
+            world.loss, world.deafness = self.theme.loss, 0.5 * self.theme.skips
             await asyncio.sleep(random.uniform(0.2, 1.5))
             await getattr(self, random.choice(self.theme.faults))()
             if random.random() < 0.5 or not world.witnesses:
@@ -119,28 +121,40 @@ class Run:
         async with self._command() as service:
             await service.cluster.connect_any()
             await service.cluster.witnesses.connect()
-            generator = service.generators["series"]
-            keeper = generator.named("invoice").keeper
-            books = "".join(f"{number},{key}\n" for (_, key), number in world.invoices.items())
-            lines, _ = read_lines(f"number,key\n{books}", keeper.rules)
-            try:
-                await import_lines(keeper, lines, False)
-            except BadInputError as error:
-                if "--replace" not in error.hint:
-                    raise
-                await import_lines(keeper, lines, False, replace=True)
-            await recover.hold(service.cluster, None)
-            await generator.recover(None)
-            await recover.recover(service.cluster, None)
+            skip = self.random.choice((None, 1)) if self.theme.skips else None
+            if skip:  # as for the tags of the same store, before any import
+                world.skipped = True
+                await self._recover(service, skip)
+            if self._state("invoice").halted:
+                await self._import(service.generators["series"].named("invoice").keeper)
+                await self._recover(service, skip)
+
+    async def _import(self, keeper):
+        lines, _ = read_lines(self.world.books(), keeper.rules)
+        try:
+            await import_lines(keeper, lines, False)
+        except BadInputError as error:
+            if "--replace" not in error.hint:
+                raise
+            await import_lines(keeper, lines, False, replace=True)
+
+    async def _recover(self, service, skip):
+        await recover.hold(service.cluster, skip)
+        await service.generators["series"].recover(skip)
+        await recover.recover(service.cluster, skip)
 
     async def _judge(self):
         world, fail = self.world, self.world.scheduler.fail
+        world.deafness = 0
         for node in world.nodes:
             serves = await on_node(node, self._serves(node))
             if not serves and self._is_exhausted():
                 serves = await on_node(node, self._serves(node, orders=False))
             if not serves:
                 fail("progress", f"{node.name} does not serve after the faults")
+        if self.theme.skips:  # an entry that no caller got shows only when its key comes again
+            for key in dict.fromkeys([*world.unanswered, *world.invoices]):
+                await on_node(world.nodes[0], world.invoice(world.nodes[0].service, *key))
         if self.loses:
             return
         if world.halts or self._state("order").skips:

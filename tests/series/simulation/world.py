@@ -84,13 +84,16 @@ class World:
         self.outside = Process(self.scheduler, "outside")
         self.latency = self.random.choice((0.004, 0.02))
         self.loss = 0.0
+        self.deafness = 0.0  # the share of invoice numbers that never reach their caller
         self.masters = [self._database(f"db{n}") for n in range(masters)]
         self.witnesses = [self._database(f"witness{n}") for n in range(witnesses)]
         self.home = self.masters[0]
         self.gone = None
         self.nodes = [Node(self, f"node{n}") for n in range(3)]
         self.orders = set()
-        self.invoices = {}  # (scope, key) -> number
+        self.invoices = {}  # (scope, key) -> its latest number
+        self.owners = {}  # number -> key
+        self.skipped = False  # after `recover --skip`, a lost key may get a second number
         self.unanswered = []  # the scopes and keys that callers will try again
         self.halts = 0
 
@@ -132,11 +135,19 @@ class World:
             [number] = await service.issue(Key("series", "invoice"), options=options)
         except SegmentServiceError:
             return False
+        if self.deafness and self.random.random() < self.deafness:
+            return False
         self.unanswered.remove((scope, key))
         known = self.invoices.get((scope, key))
-        if known is None and number in self.invoices.values():
+        if self.owners.setdefault(number, key) != key:
             self.scheduler.fail("duplicate", f"{number} went to a second key, {key}")
-        if known not in (None, number):
+        if known not in (None, number) and not self.skipped:
             self.scheduler.fail("duplicate", f"the key {key} got {known}, and then {number}")
         self.invoices[scope, key] = number
         return True
+
+    def books(self):
+        """The application's numbers as CSV. A file may give a key only one number."""
+        latest = set(self.invoices.values())
+        lines = (f"{n},{key if n in latest else n}\n" for n, key in self.owners.items())
+        return "".join(("number,key\n", *lines))
