@@ -67,6 +67,8 @@ async def test_a_bad_request_uses_no_number(node, sqlite_url):
     for name, options, error, cause in [
         ("s", {}, BadInputError, "a scope is needed"),
         ("s", {"scope": "a\n"}, BadInputError, "control"),
+        ("s", {"scope": "a\tb"}, BadInputError, "control"),  # PostgreSQL's draw splits at tabs
+        ("l", {"scope": "a", "key": "a\tb"}, BadInputError, "control"),
         ("s", {"scope": "toolong"}, ExhaustedError, "padding or length"),
         ("s", {"scope": "a", "date": "tomorrow"}, BadInputError, "real day"),
         ("s", {"scope": "a", "date": "2098-01-01"}, BadInputError, "more than one day ahead"),

@@ -1,6 +1,7 @@
 """On PostgreSQL a draw is one call of a function, which migration 0004 defines.
 
 So the head stays locked for no round trip, and the server keeps the plans even behind PgBouncer.
+Lists travel as text, since asyncpg takes several times as long to encode an array.
 """
 
 from collections.abc import Iterable
@@ -11,10 +12,8 @@ from .base import Draw, Drawn, Guard, Posting
 from .sql import SqlSeries
 
 _DRAW = (
-    "SELECT segment_series_draw_columns($1, $2, $3, $4, $5, $6, $7, $8,"
-    " $9::text::int[], $10, $11::text::bigint[], $12::text::bigint[],"
-    " $13::text::int[], $14::text::bigint[], $15, $16::text::int[], $17::text::int[]),"
-    f" {PostgresqlStore._MAKE_DURABLE}"
+    "SELECT segment_series_draw_columns"
+    "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)"
 )
 _NO_POSTINGS = [()] * len(Posting._fields)
 
@@ -29,12 +28,16 @@ class PostgresqlSeries(SqlSeries):
             _DRAW,
             *(guard.series, guard.revision, *guard.server, guard.least_total),
             *(draw.weight, draw.times.start, draw.times.stop),
-            *(_array(periods), scopes, _array(added), _array(most)),
-            *(_array(lines), _array(shifts), keys, _array(parts), _array(days)),
+            *(_array(periods), _tabbed(scopes), _array(added), _array(most)),
+            *(_array(lines), _array(shifts), _tabbed(keys), _array(parts), _array(days)),
         )
         return Drawn(result[0], result[1], result[2:]) if result else None
 
 
 def _array(numbers: Iterable[int]) -> str:
-    """As text, since asyncpg takes several times as long to encode a list."""
     return "{" + str(list(numbers))[1:-1] + "}"
+
+
+def _tabbed(texts: Iterable[str]) -> str:
+    """`checked_text` refuses tabs. One goes before each text, so that [""] differs from []."""
+    return "\t".join(("", *texts))
