@@ -57,6 +57,8 @@ def test_a_clock_stepped_back_repeats_no_id(policy, postgres_url, serve, tmp_pat
     }
     config = f"[snowflake.default]\nrollback = '{policy}'"
     server = serve(postgres_url, config=config, env=env, args=["--migrate"])
+    # libfaketime slows the start, so the server may listen before it has a worker id.
+    eventually(lambda: server.get("/readyz?kind=snowflake").status == 200)
     with Load([server.url], "/snowflake?count=5000") as load:
         for offset in ("+0", "-0.5", "-1"):
             set_clock(offset)
