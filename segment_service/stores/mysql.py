@@ -35,6 +35,10 @@ _HINTS = {
 }
 # A NULL, a missing default, a failed CHECK or foreign key, or a value that does not fit.
 _MISFITS = (1048, 1264, 1364, 1366, 1406, 1452, 3819, 4025)
+# A boot is a whole second. No server is used within its own, so the next start gets a later one.
+_OUTLIVE_BOOT = (
+    "DO SLEEP(LEAST(1, GREATEST(0, IFNULL(@segment_boot, 0) / 1000 + 1 - UNIX_TIMESTAMP(NOW(6)))))"
+)
 
 logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it logs every note that the server sends
 
@@ -69,6 +73,7 @@ class MysqlStore(SqlStore):
                 "SET @segment_boot = (SELECT (UNIX_TIMESTAMP() - variable_value) * 1000 "
                 f"FROM {status}.global_status WHERE variable_name = 'Uptime')"
             )
+            await connection.exec_driver_sql(_OUTLIVE_BOOT)
         except BaseException:
             await self._discard([(connection, driver)])
             raise
