@@ -180,7 +180,7 @@ async def test_a_dropped_period_is_closed_for_good(node, sqlite_url, store_clock
 
     await store_clock("2090-01-01T00:00Z")  # only the store's clock is wrong, so nothing is closed
     series = series_of(service, "s")
-    await eventually_async(lambda: series._tidied[0] == 20900101)
+    await eventually_async(lambda: series._tidied and series._tidied[0] == 20900101)
     await store_clock("2024-01-10T00:00Z")
     keeping = await node(sqlite_url, series={"s": DAILY})
     assert await one(keeping, "s", date="2024-01-08") == "010824-2"
