@@ -23,6 +23,11 @@ from tests.client.test_failover import FAULTS
 from tests.support.waiting import eventually
 
 
+def wait_out_fetch(ids):
+    """A shared fetch ends just after it serves, and until then no caller asks by itself."""
+    eventually(lambda: not ids._session.supply(ids._key)._fetching)
+
+
 @pytest.fixture(params=[Client, AsyncClient])
 def connected(request):
     """`connected(*urls)` is a blocking `next` of a sequence that has drawn once."""
@@ -39,6 +44,7 @@ def connected(request):
 
         draw.close = lambda: wait(client.close())
         eventually(draw, ignoring=(UnavailableError,))
+        wait_out_fetch(ids)
         return draw
 
     return connect
@@ -117,8 +123,7 @@ async def test_others_share_one_request_while_it_waits_and_survive_its_cancellat
     with Peer() as peer:
         ids = AsyncClient(peer.url, timeout=60).sequence("order")
         assert await ids.next() == 1
-        supply = ids._session.supply(ids._key)
-        await asyncio.to_thread(eventually, lambda: not supply._fetching)  # it ends after it serves
+        await asyncio.to_thread(wait_out_fetch, ids)
         peer.open.clear()
         first = asyncio.create_task(ids.next())
         await asyncio.to_thread(eventually, lambda: len(peer.seen) == 2)
