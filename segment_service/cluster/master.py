@@ -65,6 +65,7 @@ class Master:
         self._witnesses = witnesses
         self._witnesses_stored: tuple[WitnessSet, str | None] = (WitnessSet(), None)
         self._life: Life | None = None
+        self._first_contact_ms = 0  # on the store's clock
         self._reserved: set[str] = set()  # the tags reserved from since the store came back
         self._ends: dict[str, _End] = {}  # those that are above the mark
         self._settings = settings
@@ -111,6 +112,7 @@ class Master:
             self._ends.clear()
             self.trust.written.identify(f"heartbeats/{uuid}", forget=True)
         self.uuid, self.identity, self.handshake_at = uuid, records.identity, began
+        self._first_contact_ms = self._first_contact_ms or records.now_ms
         self.membership = MembershipRecord.parse(records.items[MEMBERSHIP_KEY].value)
         self._membership_version = records.items[MEMBERSHIP_KEY].version
         stored = records.items.get(SET_KEY)
@@ -270,7 +272,9 @@ class Master:
         fenced = read.is_fenced(row)
         if not fenced:  # while fenced, the mark must still say what was seen before the rewind
             self.marks.see(tag, row.max_id, row.widest)
-        if fenced or (old and row.fence_ms > old.fence_ms):
+        # A fence may go up and end between two reads, or before this node's first one.
+        unseen = row.fence_ms > old.fence_ms if old else 0 < self._first_contact_ms <= row.fence_ms
+        if fenced or unseen:
             self._note_fence(row, read)
         if old != row and (
             old is None or old._replace(max_id=row.max_id, widest=row.widest) != row
