@@ -199,8 +199,13 @@ async def test_callers_that_share_a_fetch_still_get_the_last_ids(peer):
         return peer.count_up(request) if fits else problem(409, "exhausted")
 
     peer.script = up_to_five
+    peer.open.clear()  # or the first fetch may end early, and a later caller ask on its own
     async with AsyncClient(peer.url, timeout=60) as client:
         calls = (client.sequence("order").next() for _ in range(9))
-        results = await asyncio.gather(*calls, return_exceptions=True)
+        together = asyncio.gather(*calls, return_exceptions=True)
+        await asyncio.sleep(0)
+        peer.open.set()
+        results = await together
+    assert max(request.count for request in peer.seen) > 1
     assert results[:5] == [1, 2, 3, 4, 5]
     assert all(isinstance(result, ExhaustedError) for result in results[5:])
