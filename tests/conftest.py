@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import os
 
 import pytest
@@ -30,6 +31,18 @@ def pytest_configure(config):
     config.pluginmanager.register(skips)
     # Without cached bytecode, each of the many processes would compile the package again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True)
+def _reset_logging():
+    """A command that runs in this process sets up logging, on a stream that ends with its test."""
+    yield
+    root = logging.getLogger()
+    for handler in [each for each in root.handlers if type(each) is logging.StreamHandler]:
+        root.removeHandler(handler)
+    root.setLevel(logging.WARNING)
+    logging.getLogger("segment_service").setLevel(logging.NOTSET)
+    logging.captureWarnings(False)
 
 
 @pytest.fixture(scope="session")
