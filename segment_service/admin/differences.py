@@ -45,7 +45,7 @@ def differences(rows: stripes.Placed, members: Sequence[Master] = ()) -> list[Di
     counted = stripes.current(rows)
     found = list(_missing(rows, members))
     if len(counted) > 1:
-        found += _unequal(counted)
+        found += [*_unequal(counted), *_kept_out(counted)]
     stopped = [
         master
         for master, row in rows.items()
@@ -91,6 +91,18 @@ def _missing(rows: stripes.Placed, members: Sequence[Master]) -> Iterator[Differ
         yield Difference("row", text, hint, True)
     else:  # the master joined later
         yield Difference("row", text, _RESTRIPE, False)
+
+
+def _kept_out(counted: stripes.Placed) -> Iterator[Difference]:
+    """A row that overlaps a live one is never approved. No caller fails, so it is easily missed."""
+    live = [row for row in counted.values() if row.state == State.LIVE and not row.disabled]
+    if waiting := [
+        master
+        for master, row in counted.items()
+        if row.state == State.UNCHECKED and any(row.stripe.meets(each.stripe) for each in live)
+    ]:
+        text = f"The tag is not served from {addresses(waiting)}, where its stripe overlaps another"
+        yield Difference("delta", text, _RESTRIPE, False)
 
 
 def _unequal(counted: stripes.Placed) -> Iterator[Difference]:

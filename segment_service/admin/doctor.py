@@ -152,7 +152,7 @@ def _counters(master: Master, read: Rows, exact: bool) -> Iterator[Finding]:
 
 def _tag(tag: str, rows: stripes.Placed, members: list[Master]) -> Iterator[Finding]:
     for each in differences(rows, members):
-        if each.field != "state":  # a paused row has a finding of its own below
+        if each.field not in ("state", "delta"):  # these have findings of their own below
             text = f"the masters differ on {tag!r}. {each.text}"
             yield Finding("risk" if each.risky else "note", text, each.hint)
     counted = stripes.current(rows)

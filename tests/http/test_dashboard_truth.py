@@ -212,8 +212,13 @@ def test_the_header_says_whether_callers_fail_and_why(page, serve, running, new_
     server.request("PATCH", "/admin/tags/small", json={"disabled": True}, headers=admin)
     header_is("Healthy")
 
-    for url in urls:  # by hand, so both masters get the default stripe
-        sql(url, "INSERT INTO leaf_alloc (biz_tag, step) VALUES ('twice', 1000)")
+    # By hand, so both masters get the default stripe.
+    insert = "INSERT INTO leaf_alloc (biz_tag, step) VALUES ('twice', 1000)"
+    sql(urls[0], insert)
+    eventually(lambda: sql(urls[0], "SELECT 1 FROM leaf_alloc WHERE state = 'unchecked'") == [])
+    sql(urls[1], insert)
+    header_is("Serving, with warnings", "where its stripe overlaps another")
+    sql(urls[1], "UPDATE leaf_alloc SET state = 'live', revision = revision + 1")
     header_is("Some callers are failing", "stripes of tag 'twice' overlap")
     assert server.get("/segment/twice").status == 503
     server.request("PATCH", "/admin/tags/twice", json={"disabled": True}, headers=admin)
