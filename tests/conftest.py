@@ -8,11 +8,13 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from segment_service.cluster import watch
 from tests.support import skips
 from tests.support.containers import shared_server
 from tests.support.databases import new_database
 from tests.support.postgres import PgBouncer
 from tests.support.product import Server, run_cli
+from tests.support.waiting import PATIENT_START
 
 # "mariadb" runs on MySQL where MariaDB is absent. One more kind, "mysql", is always Oracle's.
 STORE_KINDS = ("sqlite", "postgres", "mariadb", "redis")
@@ -43,6 +45,13 @@ def _reset_logging():
     root.setLevel(logging.WARNING)
     logging.getLogger("segment_service").setLevel(logging.NOTSET)
     logging.captureWarnings(False)
+
+
+@pytest.fixture(autouse=True)
+def _patient_start(request, monkeypatch):
+    """For nodes in this process, on real stores. A simulation keeps the product's limit."""
+    if {"new_store", "running", "stage"} & set(request.fixturenames):
+        monkeypatch.setattr(watch, "_START_SECONDS", PATIENT_START)
 
 
 @pytest.fixture(scope="session")

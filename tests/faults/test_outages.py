@@ -1,6 +1,7 @@
 """The store stops, hangs or loses messages, and comes back as it was."""
 
 import socket
+import sys
 import time
 
 import pytest
@@ -69,11 +70,15 @@ def test_with_every_store_stopped_it_issues_its_buffers_then_503_then_recovers(r
     assert len(set(ids)) == len(ids)
 
 
-def test_it_starts_while_the_store_is_down_and_becomes_ready_later(running, serve, postgres_url):
+@pytest.mark.parametrize("fault", ["cut", "black_hole"])
+def test_it_starts_while_the_store_is_down_and_becomes_ready_later(
+    running, serve, postgres_url, fault
+):
     set_up(postgres_url)
     proxy = running(FaultProxy(postgres_url))
-    proxy.cut()
-    server = serve(proxy.url, config=segment_config(wait=WAIT))
+    getattr(proxy, fault)()
+    unforked = (sys.executable, "-P", "-m", "segment_service")  # so it waits as a user's does
+    server = serve(proxy.url, config=segment_config(wait=WAIT), launcher=unforked)
     assert (server.get("/healthz").status, server.get("/readyz").status) == (200, 503)
     assert drain(server) == []
     proxy.heal()

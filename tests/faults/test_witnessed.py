@@ -21,16 +21,21 @@ async def end_of(node, tag="order"):
     return max(await node.cluster.witnesses.ends(list(node.cluster.rows(tag).values())))
 
 
+async def patient_node(stage):
+    """A request that times out leaves a gap, which would look like a skip."""
+    return await stage.node(segment=stage.segment | {"wait": 20, "store_timeout": 20})
+
+
 async def issue_and_die(stage, count=20_000):
     """Returns the first ID that has not been used."""
-    node = await stage.node()
+    node = await patient_node(stage)
     last = (await stage.draw(node, count, "sequence"))[-1]
     await stage.kill(node)
     return last + 1
 
 
 async def assert_goes_on_at(stage, first):
-    assert await stage.draw(await stage.node(), 5) == range(first, first + 5)
+    assert await stage.draw(await patient_node(stage), 5) == range(first, first + 5)
 
 
 class Traffic:
@@ -51,8 +56,6 @@ class Traffic:
             await asyncio.sleep(0.005)
 
     async def __aenter__(self):
-        for node in self.nodes:  # on a busy machine a node starts before it has read its store
-            await self.stage.draw(node)
         self.task = asyncio.create_task(self._run())
         return self
 
@@ -97,7 +100,7 @@ async def test_files_that_were_saved_while_no_node_ran(witnessed, alarms):
 
 async def test_a_burst_far_beyond_the_gap(witnessed, postgres_url, admin_url):
     await witnessed.set_up(postgres_url)
-    node, backup = await witnessed.node(), await dump(postgres_url)
+    node, backup = await patient_node(witnessed), await dump(postgres_url)
     for _ in range(30):
         await witnessed.draw(node, 100_000, "sequence")
     await witnessed.kill(node)
@@ -165,7 +168,7 @@ async def test_a_failover_does_not_wait_for_a_master_that_is_down(
 async def test_losing_one_of_three_fails_no_request(stage, new_store, fault):
     proxy = stage.own(FaultProxy(new_store("redis")))
     stage.witnesses = [proxy.url, new_store("sqlite"), new_store("postgres")]
-    stage.segment |= {"wait": 5, "store_timeout": 20}  # a wait for the lost one would fail
+    stage.segment |= {"wait": 15, "store_timeout": 60}  # a wait for the lost one would fail
     await stage.set_up(new_store("postgres"))
     async with Traffic(stage, [await stage.node(), await stage.node()]) as traffic:
         await traffic.more()

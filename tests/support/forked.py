@@ -2,6 +2,7 @@
 
 The child is a real process with its own arguments, environment, signals and exit status. Anything
 that could act before the imports, such as another launcher or `LD_PRELOAD`, gets a new interpreter.
+A forked server differs in one way: its start waits longer for a slow store (see `PATIENT_START`).
 """
 
 import multiprocessing

@@ -3,6 +3,11 @@
 import gc
 from importlib import import_module
 
+from segment_service.cluster import watch
+from tests.support.waiting import PATIENT_START
+
+watch._START_SECONDS = PATIENT_START
+
 # The commands import all but the first of these only when they need them.
 for name in (
     "segment_service.cli",

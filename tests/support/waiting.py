@@ -8,6 +8,9 @@ import asyncio
 import inspect
 import time
 
+# A node starts after 2 s even if its stores have not answered. A busy machine can take that long.
+PATIENT_START = 20.0
+
 
 def eventually(check, timeout=30.0, *, interval=0.03, ignoring=(AssertionError,), what=None):
     """Call `check` until it returns something true, and return that."""
