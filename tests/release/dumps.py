@@ -12,7 +12,7 @@ from tests.support.postgres import pg_dump
 from tests.support.redis_server import redis_command
 from tests.support.sql import sql, sqlite_path
 
-_BETWEEN_STATEMENTS = ";\n\n"
+_BETWEEN_STATEMENTS = r";\n\n+(?=\S)"  # a function's body is indented
 
 
 def dump(url: str) -> str:
@@ -21,7 +21,7 @@ def dump(url: str) -> str:
         return "".join(json.dumps(command) + "\n" for command in _redis_commands(url))
     dumpers = {"sqlite": _sqlite, "postgresql": _postgres}
     statements = dumpers.get(url.partition(":")[0], _mysql)(url)
-    return _BETWEEN_STATEMENTS.join(each.strip().rstrip(";") for each in statements) + ";\n"
+    return ";\n\n".join(each.strip().rstrip(";") for each in statements) + ";\n"
 
 
 def load(url: str, text: str) -> None:
@@ -32,12 +32,12 @@ def load(url: str, text: str) -> None:
     if _is_oracle_mysql(url):  # the two places where migration 0001 tells it from MariaDB
         text = text.replace("utf8mb4_nopad_bin", "utf8mb4_0900_bin")
         text = text.replace("@@server_id", "@@server_uuid")
-    for statement in text.split(_BETWEEN_STATEMENTS):
+    for statement in re.split(_BETWEEN_STATEMENTS, text):
         sql(url, statement)
 
 
 def identity(url: str) -> str:
-    """What format 1 stores to tell this database from a copy of it."""
+    """What the releases store to tell this database from a copy of it."""
     if url.startswith("redis"):
         return str(redis_command(url, "INFO")["run_id"])
     if url.startswith("sqlite"):
@@ -51,19 +51,39 @@ def identity(url: str) -> str:
     )
 
 
-def take_over_identity(url: str, old: str) -> None:
+def boot(url: str) -> int:
+    """What format 2 stores to tell one run of a database server from the next."""
+    if url.startswith(("redis", "sqlite")):
+        return 0
+    if url.startswith("postgres"):
+        return sql(url, "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000)::int8")[0][
+            0
+        ]
+    status = "performance_schema" if _is_oracle_mysql(url) else "information_schema"
+    uptime = f"{status}.global_status WHERE variable_name = 'Uptime'"
+    return int(sql(url, f"SELECT (UNIX_TIMESTAMP() - variable_value) * 1000 FROM {uptime}")[0][0])
+
+
+def take_over_identity(url: str, old: str, old_boot: int | None) -> None:
     """Make a loaded copy pass for the database that was dumped, so that it is no restore."""
     new = identity(url)
-    before, after = (f'/{each}", "rewound_ms"' for each in (old, new))  # in the record lease/era
+    # In the records, an identity is a whole string, or the end of one.
+    changes = {f'"{old}"': f'"{new}"', f'/{old}"': f'/{new}"'}
+    if old_boot:
+        changes[f" {old_boot}"] = f" {boot(url)}"
     if url.startswith("redis"):
         with redis.Redis.from_url(url, decode_responses=True) as client:
-            for row in client.keys("segment:row:*"):
-                client.hset(row, "identity", new)
-            for name, value in client.hgetall("segment:records").items():
-                client.hset("segment:records", name, value.replace(before, after))
-    else:
-        sql(url, f"UPDATE leaf_alloc SET identity = '{new}' WHERE identity = '{old}'")
-        sql(url, f"UPDATE segment_record SET value = REPLACE(value, '{before}', '{after}')")
+            for key in client.keys("segment:row:*"):
+                client.hset(key, "identity", new)
+            for key in ["segment:records", *client.keys("segment:series:*:head")]:
+                for name, value in client.hgetall(key).items():
+                    client.hset(key, name, value.replace(old, new))
+        return
+    sql(url, f"UPDATE leaf_alloc SET identity = '{new}' WHERE identity = '{old}'")
+    columns = [("segment_record", "value"), *[("segment_series", "state")] * (old_boot is not None)]
+    for table, column in columns:
+        for before, after in changes.items():
+            sql(url, f"UPDATE {table} SET {column} = REPLACE({column}, '{before}', '{after}')")
 
 
 def _is_oracle_mysql(url):
@@ -78,7 +98,10 @@ def _redis_commands(url):
                 yield ["SET", key, client.get(key)]
             elif kind == "set":
                 yield ["SADD", key, *sorted(client.smembers(key))]
-            elif key == "segment:records":
+            elif kind == "zset":
+                for member, score in client.zrange(key, 0, -1, withscores=True):
+                    yield ["ZADD", key, int(score), member]
+            elif key in ("segment:records", "segment:claims"):
                 yield from (["HSET", key, *pair] for pair in sorted(client.hgetall(key).items()))
             else:
                 yield ["HSET", key, *sum(sorted(client.hgetall(key).items()), ())]
@@ -92,7 +115,7 @@ def _sqlite(url):
 def _postgres(url):
     text = pg_dump(url, "--no-owner", "--rows-per-insert=100")
     text = re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog.set_config).*$", "", text)
-    return re.split(r";\n\n+", text.strip())
+    return re.split(_BETWEEN_STATEMENTS, text.strip())
 
 
 def _mysql(url):

@@ -1,4 +1,4 @@
-"""Loading a case of format_1/ into fresh stores, and upgrading it as a user would."""
+"""Loading a recorded case into fresh stores, and upgrading it as a user would."""
 
 import json
 import re
@@ -11,31 +11,44 @@ from click.testing import CliRunner
 from segment_service import Client
 from segment_service.cli import cli
 from tests.release import dumps
+from tests.support.product import Server
 
-FOLDER = Path(__file__).parent / "format_1"
-SETTINGS = (FOLDER / "settings.toml").read_text()
-DATA_FILES = ("marks.jsonl", "revoked-tokens")
+FORMATS = (1, 2)
+STORES = ("sqlite", "postgres", "mariadb", "redis")
+DATA_FILES = ("marks.jsonl", "revoked-tokens", "node-id")
 CASES = {  # each with its kind of store
-    "sqlite": "sqlite",
-    "postgres": "postgres",
-    "mariadb": "mariadb",
-    "redis": "redis",
+    **{kind: kind for kind in STORES},
     "masters": "sqlite",
     "leaf": "mariadb",
     "tinyid": "mariadb",
     "zookeeper": "sqlite",
+    # From format 2 on.
+    **{f"{story}-{kind}": kind for story in ("witnessed", "halted") for kind in STORES},
 }
 
-_LEASE_TIME = r'((?:granted|renewed|expires|floor|reserved_until)_ms\\?": )(\d{13})'
+# Loading changes the stores' addresses and the leases' times.
+_MOVED = {"store", "witness", "address", "registry", "renewed", "reserved_until"}
+# In a master's lease, and in a witness's entry for it. A token's `expires_ms` ends its record.
+_LEASE_TIME = (
+    r'((?:granted|renewed|expires|floor|reserved_until|freed)_ms\\?": |"lease\\?": \[)(\d{13})(?=,)'
+)
 
 
 def bearer(secret: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {secret}"}
 
 
-def with_registry(url: str) -> str:
+def folder_of(format: int) -> Path:
+    return Path(__file__).with_name(f"format_{format}")
+
+
+def settings_of(format: int) -> str:
+    return (folder_of(format) / "settings.toml").read_text()
+
+
+def with_registry(settings: str, url: str) -> str:
     """The settings, with two of the generators in ZooKeeper."""
-    return re.sub(r"(\[snowflake.(held|borrowed)\])", rf'\1\nregistry = "{url}"', SETTINGS)
+    return re.sub(r"(\[snowflake.(held|borrowed)\])", rf'\1\nregistry = "{url}"', settings)
 
 
 class Stored:
@@ -45,20 +58,35 @@ class Stored:
     """
 
     def __init__(
-        self, case, new_store, folder, *, as_restore=False, with_data_files=True, registry=None
+        self,
+        format,
+        case,
+        new_store,
+        folder,
+        *,
+        as_restore=False,
+        with_data_files=True,
+        registry=None,
+        master="store-1",
     ):
-        self.source, self.folder, self.data_dir = FOLDER / case, folder, folder / "data"
+        self.source, self.folder, self.data_dir = folder_of(format) / case, folder, folder / "data"
         self.facts = json.loads((self.source / "facts.json").read_text())
         self.shift_ms = time.time_ns() // 10**6 - self.facts["recorded_ms"]
-        self.settings = with_registry(registry) if registry else SETTINGS
-        self.urls = []
-        for number, identity in enumerate(self.facts["identities"], 1):
-            (path,) = self.source.glob(f"store-{number}.*")
-            text = self.read(path.name)
-            self.urls.append(url := new_store(CASES[case]))
+        self.settings = settings_of(format)
+        if registry:
+            self.settings = with_registry(self.settings, registry)
+        self.urls, self.witnesses = [], []
+        paths = [*self.source.glob(f"{master}.*"), *sorted(self.source.glob("store-[2-9].*"))]
+        paths += sorted(self.source.glob("witness-*"))
+        identities = self.facts["identities"]
+        boots = self.facts.get("boots") or [None] * len(identities)
+        for path, identity, boot in zip(paths, identities, boots, strict=True):
+            url, text = new_store(CASES[case]), self.read(path.name)
+            is_witness = path.name.startswith("witness")
+            (self.witnesses if is_witness else self.urls).append(url)
             dumps.load(url, text.replace(self.facts["registry"], registry) if registry else text)
-            if not as_restore:
-                dumps.take_over_identity(url, identity)
+            if is_witness or not as_restore:
+                dumps.take_over_identity(url, identity, boot)
         self.data_dir.mkdir()
         for name in DATA_FILES:
             if with_data_files and (self.source / name).exists():
@@ -82,8 +110,32 @@ class Stored:
     def client(self, settings: str | None = None) -> Client:
         return Client(config=self._config(settings or self.settings), timeout=30)
 
+    def server(self) -> Server:
+        return Server(config=self._config(self.settings), data_dir=self.data_dir)
+
     def _config(self, settings):
         path = self.folder / "settings.toml"
-        place = f"stores = {json.dumps(self.urls)}\ndata_dir = {json.dumps(str(self.data_dir))}\n"
-        path.write_text(place + settings)
+        place = {"stores": self.urls, "witnesses": self.witnesses, "data_dir": str(self.data_dir)}
+        lines = [f"{name} = {json.dumps(value)}" for name, value in place.items()]
+        path.write_text("\n".join([*lines, settings]))
         return path
+
+
+def assert_holds(now, recorded, where):
+    """Everything recorded is there. New keys are welcome."""
+    if isinstance(recorded, dict):
+        for key in recorded.keys() - _MOVED:
+            assert_holds(now[key], recorded[key], f"{where}: {key}")
+    elif isinstance(recorded, list):
+        assert len(now) == len(recorded), where
+        for ours, theirs in zip(now, recorded, strict=True):
+            assert_holds(ours, theirs, where)
+    else:
+        assert now == recorded, where
+
+
+def assert_listed_as_by_the_release(stored):
+    commands = [each for each in stored.facts if re.search("list$|^workers|export", each)]
+    assert len(commands) >= 4
+    for command in commands:
+        assert_holds(stored.listing(command), stored.facts[command], command)

@@ -1,6 +1,6 @@
 """The public surface, as lines of the form `SUBJECT | FACT`.
 
-surface.txt is what this file printed when the release's Python ran it as a script. Most facts
+surface.txt is what this file printed when it ran as a script on the latest release. Most facts
 are offers, which must stay. `required` and the limits are demands, which must not grow.
 """
 
@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import segment_service
 from segment_service.cli import cli
+from segment_service.core.kinds import KINDS
 from segment_service.settings import Settings
 from tests.support.product import Server, run_cli
 from tests.support.waiting import eventually
@@ -25,7 +26,10 @@ CONFIG = """
 auth = "token"
 compat = ["leaf", "tinyid"]
 http = { request_timeout = 1 }
-code.links = { tag = "demo" }
+code.links = { tag = "demo", key = "6f1d0c5a9be34277a80c41d2e95b7f13" }
+series.order = { format = "O-{n}" }
+series.invoice = { format = "I-{n}", ledger = true }
+resp_port = 0
 snowflake.leaf = { worker_range = [900, 1000] }
 """
 PROBES = """
@@ -54,6 +58,13 @@ GET /uuid/7?count=2
 GET /ulid?count=2
 GET /code/links?count=2
 GET /code/links/0000001
+GET /code/links/of/1
+GET /typeid/user?count=2
+GET /series/order?count=2
+POST /series/order
+POST /series/invoice
+GET /series/invoice/ledger
+POST /series/invoice/void {"number": "I-1", "reason": "Typo"}
 GET /decode/1900547158165840235?layout=twitter
 GET /decode/017f22e2-79b0-7cc3-98c4-dc0c0c07398f
 GET /bounds?from=2026-03-01&to=2026-03-02&layout=ulid
@@ -169,7 +180,7 @@ def sdk() -> Iterator[str]:
     yield from _members("sdk decode()", type(segment_service.decode(1)))
     for made_by in (segment_service.Client, segment_service.AsyncClient):
         client = made_by("http://ids.invalid")  # nothing connects before the first ID
-        for kind in ("segment", "sequence", "snowflake", "code", "uuid", "ulid"):
+        for kind in KINDS:
             ids = getattr(client, kind)(*[] if kind in ("uuid", "ulid") else ["a"])
             yield from _members(f"sdk {made_by.__name__}.{kind}()", type(ids))
 
@@ -215,6 +226,7 @@ def http() -> Iterator[str]:
     with server:
         for path in ("/snowflake", "/snowflake/leaf", "/segment/demo"):
             eventually(lambda path=path: ask("GET", path).status == 200)
+        assert ask("POST", "/series/invoice", **{"Idempotency-Key": "a"}).text == "I-1"
         for probe in PROBES.strip().splitlines():
             method, path, *body = probe.split(" ", 2)
             yield from _reply(f"route {probe}", ask(method, path, body="".join(body) or None))

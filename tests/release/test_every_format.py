@@ -1,4 +1,4 @@
-"""Today's code opens what the first release stored, and reads all of it."""
+"""Today's code opens what each release stored, and reads all of it."""
 
 import hashlib
 import json
@@ -8,38 +8,26 @@ from urllib.parse import quote
 import pytest
 
 from segment_service import ConfigError, Layout, SegmentServiceError
-from tests.release.stored import SETTINGS, Stored, bearer
+from tests.release.stored import (
+    FORMATS,
+    STORES,
+    Stored,
+    assert_listed_as_by_the_release,
+    bearer,
+    settings_of,
+)
 from tests.snowflakes.zookeeper import ZooKeeper
-from tests.support.product import ROOT, Server
+from tests.support.product import ROOT
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 
-STORES = ("sqlite", "postgres", "mariadb", "redis")
-LISTINGS = ("tag list", "token list", "master list", "workers --all")
 BORROWED = Layout(time_bits=32, tick_ms=10_000, sequence_bits=2)
 RELEASED_MIGRATIONS = {
     "0001_tables.py": "be3e374facc0f1a009a687b2be2bf9b74a2d58be22f281e070e135c1ef3cef9f",
+    "0002_witnesses.py": "6287a45ee20160d7f8f167d72bdfb7d1dc2dfeb47e7ac4f354de39af71273251",
+    "0003_series.py": "9cc9ed82552474393618484b992904be13b6c96eb75fe2399ca07ccd050de8c2",
+    "0004_series_draw.py": "ad84af5d6c26c4e5516ec248e81d81ad7b15c33c4c9f94dc354f9177028d01f6",
 }
-# Loading changes the stores' addresses and the leases' times.
-MOVED = {"store", "address", "registry", "renewed", "reserved_until"}
-
-
-def assert_holds(now, recorded, where):
-    """Everything recorded is there. New keys are welcome."""
-    if isinstance(recorded, dict):
-        for key in recorded.keys() - MOVED:
-            assert_holds(now[key], recorded[key], f"{where}: {key}")
-    elif isinstance(recorded, list):
-        assert len(now) == len(recorded), where
-        for ours, theirs in zip(now, recorded, strict=True):
-            assert_holds(ours, theirs, where)
-    else:
-        assert now == recorded, where
-
-
-def assert_listed_as_by_the_release(stored):
-    for command in LISTINGS:
-        assert_holds(stored.listing(command), stored.facts[command], command)
 
 
 def counters(stored, tag):
@@ -54,19 +42,24 @@ def assert_starts_after_the_borrowed_time(stored, issued):
     assert BORROWED.decode(issued).unix_ms > last.unix_ms + stored.shift_ms
 
 
+@pytest.fixture(scope="module", params=FORMATS, ids="format-{}".format)
+def format(request):
+    return request.param
+
+
 @pytest.fixture
-def load(new_store, tmp_path):
-    return lambda case, **options: Stored(case, new_store, tmp_path, **options)
+def load(format, new_store, tmp_path):
+    return lambda case, **options: Stored(format, case, new_store, tmp_path, **options)
 
 
 @pytest.fixture(scope="module", params=STORES)
-def stored(request, new_store, tmp_path_factory):
-    return Stored(request.param, new_store, tmp_path_factory.mktemp("release"))
+def stored(request, format, new_store, tmp_path_factory):
+    return Stored(format, request.param, new_store, tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")
 def server(stored):
-    with Server(*stored.urls, config=SETTINGS, data_dir=stored.data_dir) as server:
+    with stored.server() as server:
         eventually(lambda: server.get("/readyz").status == 200)
         yield server
         print(server.log)
@@ -152,9 +145,9 @@ def test_leases_are_honoured(stored, server, get):
     ],
     ids=["epoch", "bits", "key", "length", "alphabet", "tag"],
 )
-def test_pins_refuse_changed_settings(load, kind, name, old, new):
+def test_pins_refuse_changed_settings(load, format, kind, name, old, new):
     # A store that today's code has not served from, so that the pin can only be the release's.
-    client = load("sqlite").client(SETTINGS.replace(old, new))
+    client = load("sqlite").client(settings_of(format).replace(old, new))
     with client, pytest.raises(ConfigError, match="pinned"):
         getattr(client, kind)(name).next()
 
@@ -162,7 +155,9 @@ def test_pins_refuse_changed_settings(load, kind, name, old, new):
 @pytest.mark.parametrize("case", STORES)
 def test_a_restored_dump_is_noticed_without_marks(load, case):
     stored = load(case, as_restore=True, with_data_files=False)
-    with stored.client() as client:
+    # The dump gets older by the day, and an old one would halt.
+    settings = stored.settings.replace("[segment]", "[segment]\nrewind_window = inf")
+    with stored.client(settings) as client:
         assert client.segment("rewound").next() > int(stored.facts["last"]["/segment/rewound"])
 
 
@@ -202,7 +197,7 @@ def test_an_adopted_store_is_still_shared(load, peer):
     assert "is no longer shared" in stored.run("migrate", "--adopt", peer, "--finish")
 
 
-def test_zookeepers_leases_and_the_registry_pins_are_honoured(load, running):
+def test_zookeepers_leases_and_the_registry_pins_are_honoured(load, format, running):
     zookeeper = running(ZooKeeper())
     stored = load("zookeeper", registry=zookeeper.url("ids"))
     with zookeeper.client() as client:
@@ -217,5 +212,8 @@ def test_zookeepers_leases_and_the_registry_pins_are_honoured(load, running):
     with stored.client() as client:
         assert_starts_after_the_borrowed_time(stored, client.snowflake("borrowed").next())
     in_zookeeper = re.escape(f"in use in the registry `{zookeeper.url('ids')}`")
-    with stored.client(SETTINGS) as client, pytest.raises(ConfigError, match=in_zookeeper):
+    with (
+        stored.client(settings_of(format)) as client,
+        pytest.raises(ConfigError, match=in_zookeeper),
+    ):
         client.snowflake("held").next()
