@@ -1,7 +1,6 @@
 """`segment-client` on its oldest Python. `python -m tests.packaging.light` tries the rest."""
 
 import sys
-import tomllib
 
 import pytest
 
@@ -11,24 +10,20 @@ from tests.packaging.light import OLD_LIBRARIES, Environment, run, source
 from tests.support.product import ROOT
 
 
-def test_both_wheels_have_the_package_s_version():
-    for folder in (ROOT, ROOT / "clients" / "python"):
-        project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-        assert project["version"] == __version__
-
-
 # One test, because the install is slow and xdist would repeat it in each worker.
 @pytest.mark.timeout(900)
 def test_it_works_beside_old_libraries_and_beside_the_full_package(tmp_path, serve):
     server = serve()
     environment = Environment(tmp_path / "venv", "3.10")
     environment.pip("install", *OLD_LIBRARIES, source("git", tmp_path / "source"))
+    assert f"Version: {__version__}\n" in environment.pip("show", "segment-client")
     test_sqlalchemy.run_suite(environment.python, "segment_client", server.url)
 
     # Only the full package's files matter here, and its own client runs on this Python too.
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT)
     full = ["install", "--no-deps", "--ignore-requires-python", *tmp_path.glob("*.whl")]
     environment.pip(*full)
+    assert f"Version: {__version__}\n" in environment.pip("show", "segment-service")
     environment.pip("uninstall", "-y", "segment-service")
     environment.check(server.url)
     environment.pip(*full)
