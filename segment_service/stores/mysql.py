@@ -1,5 +1,6 @@
 """MySQL and MariaDB."""
 
+import asyncio
 import logging
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from segment_service.errors import StoreSetupError
 
 from .base import BUCKETS, Finding
-from .deadline import LOGIN_HINT, MIGRATE_HINT, WITNESS_HINT
+from .connections import Work
+from .deadline import LOGIN_HINT, MIGRATE_HINT, WITNESS_HINT, T
 from .forks import names_our_check
 from .mysql_login import MysqlLogin, error_number
 from .sql import SqlStore
@@ -54,6 +56,11 @@ class MysqlStore(SqlStore):
         "SELECT column_name, data_type, is_nullable = 'NO' FROM information_schema.columns "
         "WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc'"
     )
+    _LOSSY_TABLES = (
+        "SELECT table_name FROM information_schema.tables JOIN information_schema.engines "
+        "USING (engine) WHERE table_schema = DATABASE() AND transactions <> 'YES'"
+    )
+    _MEND_TABLE = "ENGINE = InnoDB"
     _LOCK_SCHEMA = (
         "SET SESSION wait_timeout = 60",
         "SELECT GET_LOCK(CONCAT('segment-service ', CRC32(DATABASE())), 600)",
@@ -69,6 +76,10 @@ class MysqlStore(SqlStore):
         connection, driver = await super()._connect()
         status = "information_schema" if self._is_mariadb else "performance_schema"
         try:
+            # A server's own default may show writes that are then rolled back.
+            await connection.exec_driver_sql(
+                "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
             await connection.exec_driver_sql(
                 "SET @segment_boot = (SELECT (UNIX_TIMESTAMP() - variable_value) * 1000 "
                 f"FROM {status}.global_status WHERE variable_name = 'Uptime')"
@@ -78,6 +89,19 @@ class MysqlStore(SqlStore):
             await self._discard([(connection, driver)])
             raise
         return connection, driver
+
+    async def _on_connection(self, work: Work[T]) -> T:
+        async def committed(connection: AsyncConnection) -> T:
+            # The login overrides the settings that do this. A proxy could still undo that.
+            result = await work(connection)
+            if self._busy[asyncio.current_task()].get_transaction_status():
+                raise StoreSetupError(
+                    f"{self.address} left a transaction open, so a write may not be committed",
+                    hint="Let the connection set autocommit and completion_type for itself",
+                )
+            return result
+
+        return await super()._on_connection(committed)
 
     @property
     def _is_mariadb(self) -> bool:
@@ -129,10 +153,10 @@ class MysqlStore(SqlStore):
         async def read(connection: AsyncConnection) -> tuple[dict[str, str], Any]:
             names: Any = await connection.exec_driver_sql("SHOW GLOBAL VARIABLES")
             status: Any = await connection.exec_driver_sql("SHOW GLOBAL STATUS LIKE 'Rpl_semi%%'")
-            table = await connection.exec_driver_sql(f"SELECT engine, create_time FROM {_TABLE}")
-            return dict([*names, *status]), table.one()
+            table = await connection.exec_driver_sql(f"SELECT create_time FROM {_TABLE}")
+            return dict([*names, *status]), table.scalar()
 
-        variables, (engine, created) = await self.run(read)
+        variables, created = await self.run(read)
         logged = variables.get("log_bin") == "ON"
         wanted = {"innodb_flush_log_at_trx_commit": ("1", "3")}
         if logged:
@@ -146,9 +170,6 @@ class MysqlStore(SqlStore):
             for name, safe in wanted.items()
             if variables.get(name, safe[0]) not in safe
         ]
-        if engine != "InnoDB":
-            cure = "Run ALTER TABLE leaf_alloc ENGINE = InnoDB"
-            findings.append(Finding("risk", f"leaf_alloc uses {engine}, not InnoDB", cure))
         findings = findings or [Finding("ok", "commits are durable")]
         if logged:
             findings += _replication(variables)

@@ -16,6 +16,13 @@ from .urls import StoreUrl
 _FOUND_ROWS = 2  # client flag: count the rows that an UPDATE matched, changed or not
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")  # weakest first
 _MARIADB_MODES = {"disable": "DISABLED", "trust": "REQUIRED", "verify-full": "VERIFY_IDENTITY"}
+# These replace the server's own settings, and whatever its `init_connect` has set.
+_SESSION = (
+    "completion_type = 'NO_CHAIN'",  # or a COMMIT begins a transaction that is never committed
+    "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",  # so that nothing is clamped
+    "time_zone = '+00:00'",  # so that no hour comes twice
+    f"sql_select_limit = {2**64 - 1}",  # or a row that was cut off would pass for a missing one
+)
 # Connections always use utf8mb4 and UTC, reconnect by themselves, and obey `store_timeout`.
 _NO_EFFECT = (
     *("allowMultiQueries", "autocommit", "autoReconnect", "autoReconnectForPools"),
@@ -81,9 +88,7 @@ class MysqlLogin:
                 allow_public_key_retrieval=self._may_ask_for_key,
                 charset="utf8mb4",
                 client_flag=_FOUND_ROWS,
-                # Strict, so that nothing is clamped; UTC, so that no hour comes twice.
-                init_command="SET time_zone = '+00:00', "
-                "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+                init_command=f"SET {', '.join(_SESSION)}",
             )
 
 

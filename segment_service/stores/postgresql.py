@@ -54,6 +54,10 @@ class PostgresqlStore(SqlStore):
         "SELECT attname, format_type(atttypid, NULL), attnotnull FROM pg_attribute "
         "WHERE attrelid = to_regclass('leaf_alloc')"
     )
+    _LOSSY_TABLES = (
+        "SELECT relname FROM pg_class WHERE relpersistence = 'u' AND pg_table_is_visible(oid)"
+    )
+    _MEND_TABLE = "SET LOGGED"
     _LOCK_SCHEMA = (
         "SET LOCAL idle_in_transaction_session_timeout = '60s'",
         "SELECT pg_advisory_xact_lock(hashtext('segment-service migrate'))",
@@ -172,18 +176,14 @@ class PostgresqlStore(SqlStore):
             "current_setting('synchronous_standby_names'), segment_identity(), "
             "(SELECT count(*) FROM pg_stat_replication), "
             "current_setting('neon.timeline_id', true) IS NOT NULL, "
-            "to_regproc('aurora_version') IS NOT NULL, "
-            "(SELECT relpersistence = 'p' FROM pg_class WHERE oid = 'leaf_alloc'::regclass)"
+            "to_regproc('aurora_version') IS NOT NULL"
         )
         result = await self.run(lambda connection: connection.execute(query))
-        fsync, commit, standbys, identity, replicas, neon, aurora, logged = result.one()
+        fsync, commit, standbys, identity, replicas, neon, aurora = result.one()
         findings = []
         if fsync != "on" and not neon:  # Neon keeps the log on other machines
             findings.append(Finding("risk", "fsync is off", "Set fsync = on"))
-        if not logged:
-            cure = "Run ALTER TABLE leaf_alloc SET LOGGED"
-            findings.append(Finding("risk", "leaf_alloc is unlogged: a crash empties it", cure))
-        if not findings:
+        else:
             forced = f" (synchronous_commit = {commit} is overridden)" * (commit == "off")
             findings.append(Finding("ok", f"commits are durable{forced}"))
         if standbys:

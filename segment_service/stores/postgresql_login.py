@@ -12,8 +12,8 @@ import asyncpg
 
 from segment_service.errors import StoreSetupError
 
-from .base import Finding
 from .options import Options
+from .postgresql_demands import add_demands
 from .tls import TlsFiles, client_context, tls_version
 from .urls import Host, StoreUrl
 
@@ -36,7 +36,7 @@ _UNSUPPORTED = re.compile(
     r"[a-z]+[A-Z][A-Za-z]*|(?:ssl|gss|oauth_|scram_)[a-z]\w*|hostaddr|require_auth|requirepeer"
     r"|replication|servicefile|(?:min|max)_protocol_version"
 )
-_UNKEPT_PROMISES = {"channel_binding": "PGCHANNELBINDING", "gssencmode": "PGGSSENCMODE"}
+_BINDINGS = ("disable", "prefer", "require")
 _JAVA_FACTORY = "org.postgresql.ssl.{}Factory"
 _WRITABLE = ("any", "master", "preferPrimary", "primary", "read-write")
 
@@ -45,7 +45,7 @@ class PostgresqlLogin:
     def __init__(self, url: StoreUrl, timeout: float) -> None:
         self.url = url
         options = Options(url)
-        self.findings = _unkept_promises(options)
+        add_demands(options)
         self._client = {name: text for name in _SAME_IN_ASYNCPG if (text := options.text(name))}
         self._context = self._choose_tls(options)
         self._timeout = min(
@@ -56,7 +56,7 @@ class PostgresqlLogin:
                 del options.left[name]
         options.pass_over(*_NO_EFFECT, "target_session_attrs", "targetServerType")
         self._settings = _server_settings(options)
-        self.findings += options.finish()
+        self.findings = options.finish()
 
     def _choose_tls(self, options: Options) -> ssl.SSLContext | None:
         """Set asyncpg's `sslmode`, or give the context for what that cannot express."""
@@ -71,6 +71,11 @@ class PostgresqlLogin:
         else:
             asked.append(switch)
         asked.append("require" if options.flag("requiressl") else None)
+        # asyncpg cannot bind a login to its channel. A verified server rules out the same relay.
+        binds = options.choice("channel_binding", {each: each for each in _BINDINGS}) == "require"
+        asked.append("verify-full" if binds else None)
+        if binds and any(map(_is_socket, self.url.hosts)):
+            options.refuse("channel_binding=require needs TLS, which a socket does not have")
         if named := max(filter(None, asked), key=_MODES.index, default=None):
             # Java's default factory checks the certificate whenever it encrypts.
             java_checks = named == "require" and factory == factories[1]
@@ -79,8 +84,8 @@ class PostgresqlLogin:
         root = self._file("sslrootcert", "root.crt")
         if root == "system" and mode not in (None, "verify-full"):
             options.refuse(f"sslrootcert=system needs sslmode=verify-full, not {mode}")
-        javas_roots = not root and (switch == "true" or factory == factories[1])
-        if root == "system" or (javas_roots and mode in ("verify-ca", "verify-full")):
+        systems_roots = not root and (binds or switch == "true" or factory == factories[1])
+        if root == "system" or (systems_roots and mode in ("verify-ca", "verify-full")):
             try:
                 return self._trusting_the_system(check_name=mode != "verify-ca")
             except (OSError, KeyError) as error:
@@ -143,17 +148,9 @@ class PostgresqlLogin:
             )
 
 
-def _unkept_promises(options: Options) -> list[Finding]:
-    """asyncpg can do neither. Hosted services hand out such URLs, so they are not refused."""
-    return [
-        Finding(
-            "risk",
-            f"{name}=require is not supported, so the connection is made without it",
-            "Take it out, and guard the connection with sslmode=verify-full and sslrootcert",
-        )
-        for name, variable in _UNKEPT_PROMISES.items()
-        if (options.text(name) or os.getenv(variable, "")).lower() == "require"
-    ]
+def _is_socket(host: Host) -> bool:
+    """With no host named, the driver tries the usual sockets first."""
+    return (host[0] or os.getenv("PGHOST") or "/").startswith("/")
 
 
 def _server_settings(options: Options) -> dict[str, str]:

@@ -8,20 +8,10 @@ local function below(a, b)
   return #a < #b or (#a == #b and a < b)
 end
 
-local function identity()
-  local info = redis.pcall('INFO', 'server')
-  return type(info) == 'string' and string.match(info, 'run_id:(%x+)') or '?'
-end
-
 -- A user who may not run INFO reads '?', which says nothing about a restart.
 local function is_trusted(recorded)
   local live = identity()
   return recorded == live or recorded == '?' or (recorded and live == '?')
-end
-
-local function now_ms()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
 -- A row whose counter is gone is no row: INCRBY would start it again from 0.

@@ -11,6 +11,8 @@ from typing import Any
 
 from redis import exceptions
 
+from segment_service.errors import StoreSetupError, UnavailableError
+
 from .base import BUCKETS, Change, Finding, Record, Records, Row, Rows, State, Swap, stored_state
 from .deadline import LOGIN_HINT, SECONDS_PER_ROW, WITNESS_HINT, DeadlineStore, T, new_revision
 from .redis_login import RedisLogin
@@ -25,8 +27,10 @@ _SAFE_SETTINGS = {
     "appendonly": ("yes", "a restart loses reservations"),
     "appendfsync": ("always", "a crash can lose reservations"),
     "no-appendfsync-on-rewrite": ("no", "a crash during a rewrite can lose reservations"),
-    "maxmemory-policy": ("noeviction", "a counter can be evicted"),
 }
+_POLICY = "maxmemory-policy"
+_POLICY_HINT = f"Set {_POLICY} to noeviction, or to a volatile-* policy, which spares our keys"
+_CLUSTER_HINT = "Use a Redis that is neither in cluster mode nor serverless"
 
 
 class RedisStore(DeadlineStore):
@@ -34,8 +38,11 @@ class RedisStore(DeadlineStore):
         super().__init__(url, timeout)
         self._login = RedisLogin(url, timeout)
         self._redis = self._login.client
-        source = files(__package__).joinpath("redis.lua").read_text()
-        self._script = self._redis.register_script(source)
+        self._script = self.script(files(__package__).joinpath("redis.lua").read_text())
+
+    def script(self, source: str) -> Any:
+        prelude = files(__package__).joinpath("redis_prelude.lua").read_text()
+        return self._redis.register_script(prelude + source)
 
     async def _call(
         self, work: Callable[[], Awaitable[T]], extra_seconds: float = 0, *, swap: bool = False
@@ -70,8 +77,17 @@ class RedisStore(DeadlineStore):
         if "DB index is out of range" in str(error):
             return "Correct the database's number in the store's URL"
         if _CLUSTERED.search(f"{type(error).__name__} {error}"):
-            return "Use a Redis that is neither in cluster mode nor serverless"
+            return _CLUSTER_HINT
         return None
+
+    def _explain(self, error: Exception) -> UnavailableError:
+        if found := re.search(rf"{_POLICY} is (\S+)", str(error)):  # from the prelude
+            return self._may_evict(found[1])
+        return super()._explain(error)
+
+    def _may_evict(self, policy: str) -> StoreSetupError:
+        text = f"{self.address}: {_POLICY} is {policy}, so Redis may evict a counter or a ledger"
+        return StoreSetupError(text, hint=_POLICY_HINT)
 
     async def migrate(self, *, adopt: bool = False) -> bool:
         await self.check_schema(or_older=True)
@@ -79,6 +95,11 @@ class RedisStore(DeadlineStore):
         return bool(made)
 
     async def check_schema(self, *, or_older: bool = False) -> None:
+        if (await self._info("cluster")).get("cluster_enabled"):
+            text = f"{self.address} is a node of a Redis Cluster, which cannot be a store"
+            raise StoreSetupError(text, hint=_CLUSTER_HINT)
+        if (policy := await self._eviction_policy() or "").startswith("allkeys"):
+            raise self._may_evict(policy)
         found = await self._call(lambda: self._redis.get("segment:schema"))
         self._judge_schema(_VERSIONS[-1] if found in _VERSIONS else found, _VERSIONS, or_older)
 
@@ -166,11 +187,25 @@ class RedisStore(DeadlineStore):
         async def read() -> dict[str, str]:
             found: dict[str, str] = {}
             with suppress(exceptions.ResponseError):  # managed services forbid CONFIG
-                for name in _SAFE_SETTINGS:
+                for name in (*_SAFE_SETTINGS, _POLICY):
                     found |= await self._redis.config_get(name)
             return found
 
         return await self._call(read)
+
+    async def _info(self, section: str) -> dict[str, Any]:
+        """Empty for a user who may not run INFO."""
+
+        async def read() -> dict[str, Any]:
+            with suppress(exceptions.ResponseError):
+                return dict(await self._redis.info(section))
+            return {}
+
+        return await self._call(read)
+
+    async def _eviction_policy(self) -> str | None:
+        shown: str | None = (await self._info("memory")).get("maxmemory_policy")
+        return shown or (await self._settings()).get(_POLICY)
 
     async def examine(self) -> list[Finding]:
         found = await self._settings()
@@ -181,11 +216,13 @@ class RedisStore(DeadlineStore):
             elif found[name] != safe:
                 text = f"{name} is {found[name]}, so {harm}"
                 findings.append(Finding("risk", text, f"Set {name} {safe}"))
+        if not await self._eviction_policy():
+            findings.append(Finding("note", f"{_POLICY} cannot be read", _POLICY_HINT))
         findings = findings or [Finding("ok", "writes are durable, and nothing is evicted")]
         if (await self.records()).identity == "?":
             text = "run_id cannot be read, so only the marks catch a restart or a failover"
             findings.append(Finding("note", text, f"Let this user run INFO. {WITNESS_HINT}"))
-        elif (await self._call(lambda: self._redis.info("replication")))["connected_slaves"]:
+        elif (await self._info("replication")).get("connected_slaves"):
             text = "replication is asynchronous, so a failover relies on the rewind guard"
             findings.append(Finding("note", text, WITNESS_HINT))
         return findings + self._login.findings

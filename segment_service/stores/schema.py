@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from segment_service.core.segment import MAX_ID
 
-VERSIONS = ("0001", "0002", "0003", "0004")
+VERSIONS = ("0001", "0002", "0003", "0004", "0005")
 # The first release starts only where this table says 0001. So it says that until witnesses are
 # required, and the record under VERSION_KEY has the true version.
 VERSION_TABLE = "segment_schema_version"  # users' databases have an alembic_version of their own

@@ -20,6 +20,7 @@ from .deadline import SECONDS_PER_ROW, new_revision
 from .schema import (
     VERSIONS,
     leaf_alloc,
+    metadata,
     schema_version,
     segment_claim,
     segment_record,
@@ -42,6 +43,8 @@ class SqlStore(ConnectedStore):
     _MAKE_DURABLE: ClassVar[str] = ""  # what a write in autocommit must also evaluate
     _LOCK_SCHEMA: ClassVar[tuple[str, ...]] = ()
     _UNLOCK_SCHEMA: ClassVar[tuple[str, ...]] = ()
+    _LOSSY_TABLES: ClassVar[str] = ""  # a query for the names of those that can lose a commit
+    _MEND_TABLE: ClassVar[str] = ""
 
     @abstractmethod
     def _identity(self) -> sa.ColumnElement[str]: ...
@@ -104,6 +107,13 @@ class SqlStore(ConnectedStore):
 
     async def check_schema(self, *, or_older: bool = False) -> None:
         self._judge_schema(await self._version(), VERSIONS, or_older)
+        if self._LOSSY_TABLES and not or_older:
+            found = await self.run(lambda each: each.exec_driver_sql(self._LOSSY_TABLES))
+            if lossy := sorted(set(found.scalars()) & metadata.tables.keys()):
+                raise StoreSetupError(
+                    f"{self.address}: the table {lossy[0]} is of a kind that can lose a commit",
+                    hint=f"Run ALTER TABLE {lossy[0]} {self._MEND_TABLE}",
+                )
 
     @cached_property
     def _shared_reservation(self) -> sa.Update:

@@ -33,7 +33,7 @@ def test_sound_stores_pass(command, new_store):
     [
         (Postgres, {"fsync": "off"}),
         (MariaDB, {"innodb_flush_log_at_trx_commit": "2"}),
-        (Redis, {"appendonly": "no", "maxmemory_policy": "allkeys-lru"}),
+        (Redis, {"appendonly": "no"}),
     ],
 )
 def test_unsafe_settings_are_named(command, running, kind, settings):

@@ -46,10 +46,10 @@ def test_a_flushed_redis_refuses_the_tag_until_it_is_created_again(cluster, redi
 
 
 def test_redis_without_persistence_is_named_at_start_and_resumes_after_an_import(cluster, tmp_path):
-    redis = cluster.own(Redis(appendonly="no", maxmemory_policy="allkeys-lru"))
+    redis = cluster.own(Redis(appendonly="no"))
     cluster.start(redis.database())
     server = cluster.servers[0]
-    eventually(lambda: "appendonly" in server.log and "maxmemory-policy" in server.log)
+    eventually(lambda: "appendonly" in server.log)
     export = tmp_path / "tags.csv"
     export.write_text(cluster.cli("tag", "export").stdout)
     cluster.issue()

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from segment_service.errors import StoreSetupError, UnavailableError
+from segment_service.stores.schema import VERSIONS
 from segment_service.stores.series import series_store
 from segment_service.stores.series.base import Draw, Line
 from tests.series.test_stores import ALWAYS, begin
@@ -80,7 +81,7 @@ async def test_migrate_adds_the_function_to_a_store_with_series(postgres_url, mi
     guard = await begin(store)
     await store.draw(guard, ONE)
     sql(postgres_url, "DROP FUNCTION segment_series_draw_columns")
-    sql(postgres_url, "UPDATE segment_record SET value = replace(value, '0004', '0003')")
+    sql(postgres_url, f"UPDATE segment_record SET value = replace(value, '{VERSIONS[-1]}', '0003')")
     with pytest.raises(StoreSetupError, match="segment-service migrate"):
         await store.draw(guard, ONE)
     await migrated(postgres_url)

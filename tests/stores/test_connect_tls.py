@@ -4,8 +4,9 @@ import ssl
 
 import pytest
 
-from segment_service.errors import StoreSetupError, UnavailableError
+from segment_service.errors import ConfigError, StoreSetupError, UnavailableError
 from segment_service.stores.mysql_login import MysqlLogin
+from segment_service.stores.opening import open_store
 from segment_service.stores.urls import parse_url
 from tests.support.certificates import Certificates
 from tests.support.mariadb import MySQL
@@ -15,7 +16,6 @@ from tests.support.proxy import FaultProxy
 from tests.support.redis_server import Redis
 from tests.support.sql import sql
 from tests.support.urls import database_of, with_login, with_port
-from tests.support.waiting import eventually
 
 JAVAS_DEFAULT = "sslfactory=org.postgresql.ssl.DefaultJavaSSLFactory"
 NON_VALIDATING = "sslfactory=org.postgresql.ssl.NonValidatingFactory"
@@ -88,6 +88,11 @@ async def outcome(store, query=None):
         ("127.0.0.1", f"sslmode=require&{JAVAS_DEFAULT}", False, "untrusted"),
         ("127.0.0.1", f"sslmode=require&{JAVAS_DEFAULT}", True, "tls"),
         ("127.0.0.1", "ssl=true&sslmode=disable", False, "tls"),
+        ("localhost", "sslmode=require&channel_binding=require", True, "tls"),
+        ("127.0.0.1", "sslmode=require&channel_binding=require", True, "untrusted"),
+        ("localhost", "channel_binding=require&sslrootcert={ours}", False, "tls"),
+        ("localhost", "channel_binding=require&sslrootcert={other}", True, "untrusted"),
+        ("127.0.0.1", "channel_binding=prefer&gssencmode=prefer", False, "tls"),
         ("127.0.0.1", "ssl=false", False, "plain"),
         ("127.0.0.1", "", False, "tls"),
     ],
@@ -101,22 +106,62 @@ async def test_postgresql_verifies_as_libpq_and_pgjdbc_do(
     assert await outcome(opened(url), query) == expected
 
 
-@pytest.mark.parametrize("option", ["ssl=true", "sslrootcert=system", "requiressl=1"])
+@pytest.mark.parametrize(
+    "option", ["ssl=true", "sslrootcert=system", "requiressl=1", "channel_binding=require"]
+)
 async def test_postgresql_never_falls_back_to_plain_text(postgres_url, opened, option):
     assert "rejected SSL" in await outcome(opened(f"{postgres_url}?{option}"))
 
 
-@pytest.mark.parametrize("option", ["channel_binding=require", "gssencmode=require"])
-async def test_a_protection_that_the_driver_lacks_is_a_risk(postgres, opened, option):
-    store = opened(f"{postgres}?sslmode=require&{option}")
-    await store.migrate()
-    [risk] = [finding for finding in await store.examine() if finding.level == "risk"]
-    assert option in risk.text
+@pytest.mark.parametrize("place", ["url", "variable", "service file"])
+async def test_channel_binding_gives_no_password_to_an_unverified_server(
+    ours, running, opened, monkeypatch, tmp_path, place
+):
+    server = Postgres(ssl="on", ssl_cert_file=ours.certificate, ssl_key_file=ours.key)
+    (server.data / "pg_hba.conf").write_text("host all all all password")  # in clear text
+    url = running(server).database().replace("127.0.0.1", "localhost") + "?sslmode=require"
+    assert await outcome(opened(url)) == "tls"
+    if place == "url":
+        url += "&channel_binding=require"
+    elif place == "variable":
+        monkeypatch.setenv("PGCHANNELBINDING", "require")
+    else:
+        (tmp_path / ".pg_service.conf").write_text("[ids]\nchannel_binding=require\n")
+        monkeypatch.setenv("PGSERVICE", "ids")
+    assert await outcome(opened(url)) == "untrusted"
 
 
-def test_a_server_warns_of_that_at_start(postgres_url, serve):
-    server = serve(f"{postgres_url}?channel_binding=require", args=["--migrate"])
-    eventually(lambda: "channel_binding=require is not supported" in server.log)
+@pytest.mark.parametrize(
+    ("option", "variable", "value"),
+    [
+        ("gssencmode", "PGGSSENCMODE", "require"),
+        ("require_auth", "PGREQUIREAUTH", "scram-sha-256"),
+        ("requirepeer", "PGREQUIREPEER", "postgres"),
+        ("sslcertmode", "PGSSLCERTMODE", "require"),
+        ("sslcrldir", "PGSSLCRLDIR", "/etc/crl"),
+    ],
+)
+def test_a_demand_that_the_driver_cannot_check_is_refused(
+    monkeypatch, tmp_path, option, variable, value
+):
+    with pytest.raises(ConfigError, match=f"{option} demands .*verify-full"):
+        open_store(f"postgresql://db/ids?{option}={value}")
+    (tmp_path / ".pg_service.conf").write_text(f"[ids]\n{option}={value}\n")
+    with pytest.raises(ConfigError, match=f"service file's {option}"):
+        open_store("postgresql://db/ids?service=ids")
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(ConfigError, match=variable):
+        open_store("postgresql://db/ids")
+
+
+def test_channel_binding_is_refused_on_a_socket():
+    with pytest.raises(ConfigError, match="socket"):
+        open_store("postgresql:///ids?host=/run/postgresql&channel_binding=require")
+
+
+async def test_postgresqls_variable_for_tls_is_kept(postgres_url, opened, monkeypatch):
+    monkeypatch.setenv("PGREQUIRESSL", "1")
+    assert "rejected SSL" in await outcome(opened(postgres_url))
 
 
 @pytest.mark.parametrize(

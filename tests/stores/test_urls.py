@@ -50,7 +50,7 @@ def test_a_pasted_url_is_understood(text, address, password):
         ("postgresql://u:hunter2@db/ids?sslrootcert=system&sslmode=require", "needs sslmode"),
         (
             "postgresql://db/ids?require_auth=gss&sslPasswordCallback=hunter2&hostaddr=::1",
-            "require_auth, sslPasswordCallback, hostaddr",
+            "require_auth demands .* sslPasswordCallback, hostaddr",
         ),
         ("mysql://db/ids?ssl-mode=REQUIRED&sslMode=DISABLED", "ssl-mode and sslMode disagree"),
         ("rediss://db?ssl_ocsp_context=a&ssl_password=hunter2", "ssl_ocsp_context, ssl_password"),

@@ -25,6 +25,7 @@ _CHANGES = " OR ".join(
 
 @dataclass(frozen=True)
 class _Dialect:
+    table: str  # leaf_alloc, as the trigger can find it
     tag: str  # NEW.biz_type, fit to be compared with leaf_alloc.biz_tag
     assign: str
     matched: str
@@ -43,7 +44,7 @@ class _Dialect:
             "NEW.step IS NULL OR NEW.step < 1 OR NEW.max_id < 0 "
             "OR NEW.remainder < 0 OR NEW.remainder >= NEW.delta"
         )
-        row = f"leaf_alloc WHERE biz_tag = {self.tag}"
+        row = f"{self.table} WHERE biz_tag = {self.tag}"
         start = "GREATEST(max_id, NEW.max_id + 1)"
         stripe = "delta = NEW.delta AND remainder = NEW.remainder"
         restriped = f"EXISTS (SELECT 1 FROM {row} AND NOT ({stripe}))"
@@ -51,10 +52,10 @@ class _Dialect:
         # tags that then insert into one gap would deadlock.
         return f"""
             {self.refuse_if(unusable, "needs step >= 1, max_id >= 0 and remainder below delta")}
-            INSERT INTO leaf_alloc (biz_tag, max_id, step, delta, remainder)
+            INSERT INTO {self.table} (biz_tag, max_id, step, delta, remainder)
                 VALUES (NEW.biz_type, NEW.max_id + 1, NEW.step, NEW.delta, NEW.remainder)
                 {self.unless_present};
-            UPDATE leaf_alloc
+            UPDATE {self.table}
                 SET max_id = {start} + NEW.step, widest = GREATEST(widest, NEW.step),
                     update_time = now()
                 WHERE biz_tag = {self.tag} AND {stripe} AND {may_issue}
@@ -119,6 +120,7 @@ def _install_in_mysql(connection: sa.Connection, table: str) -> None:
         "WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc' AND column_name = 'biz_tag'"
     ).one()
     dialect = _Dialect(
+        table="leaf_alloc",
         tag=f"CONVERT(NEW.biz_type USING {charset}) COLLATE {collation}",
         assign="SET {} = {};",
         matched="ROW_COUNT() = 1",
@@ -157,7 +159,9 @@ def _between_transactions(connection: sa.Connection, statement: str) -> None:
 
 def _install_in_postgresql(connection: sa.Connection, table: str) -> None:
     execute = connection.exec_driver_sql
+    schema = execute("SELECT quote_ident(current_schema())").scalar()
     dialect = _Dialect(
+        table=f"{schema}.leaf_alloc",
         tag="NEW.biz_type",
         assign="{} := {};",
         matched="FOUND",
@@ -168,12 +172,12 @@ def _install_in_postgresql(connection: sa.Connection, table: str) -> None:
     execute(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'")
     table = _quoted(connection, table)
     execute(f"LOCK TABLE {table} IN ACCESS EXCLUSIVE MODE")
-    schema = execute("SELECT quote_ident(current_schema())").scalar()
     for name, body in dialect.bodies().items():
-        # SECURITY DEFINER: TinyID's role has no rights on leaf_alloc.
+        # SECURITY DEFINER: TinyID's role has no rights on leaf_alloc. The path holds no schema in
+        # which another role could put a function, to be run with the owner's rights.
         execute(
             f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql "
-            f"SECURITY DEFINER SET search_path = {schema}, pg_temp "
+            "SECURITY DEFINER SET search_path = pg_catalog, pg_temp "
             f"AS $$ BEGIN {body} RETURN NEW; END $$"
         )
         execute(f"DROP TRIGGER IF EXISTS {name} ON {table}")

@@ -15,16 +15,6 @@ local calls = {}
 local prefix = 'segment:series:' .. ARGV[2] .. ':'
 local head = prefix .. 'head'
 
-local function identity()
-  local info = redis.pcall('INFO', 'server')
-  return type(info) == 'string' and string.match(info, 'run_id:(%x+)') or '?'
-end
-
-local function now_ms()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
-
 local function holds(guard)
   local found = redis.call('HMGET', head, 'revision', 'total')
   return found[1] == guard.revision and identity() == guard.identity

@@ -29,8 +29,7 @@ from .base import (
 class RedisSeries(SeriesStore):
     def __init__(self, store: RedisStore) -> None:
         self._store = store
-        source = files(__package__).joinpath("redis.lua").read_text()
-        self._script = store._redis.register_script(source)
+        self._script = store.script(files(__package__).joinpath("redis.lua").read_text())
 
     async def _run(self, call: str, series: str, ask: object = None) -> Any:
         run = partial(self._script, args=[call, series, json.dumps(ask, ensure_ascii=False)])
