@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from segment_service.cluster import stripes
 from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
-from segment_service.cluster.witness import Witness
 from segment_service.core import rewind
 from segment_service.errors import SegmentServiceError, UnavailableError
 from segment_service.stores.base import Finding, Rows, State
@@ -65,7 +64,7 @@ def as_finding(error: SegmentServiceError, subject: str = "") -> Finding:
 
 async def _witnesses(cluster: Cluster) -> Report:
     witnesses, report = cluster.witnesses, []
-    servers = {_server_of(master.address): master.address for master in cluster.listed}
+    servers: dict[object, str] = {}  # of the witnesses so far
     for witness in witnesses.listed:
         try:
             if witness.error or (witnesses.active and not witness.votes):
@@ -73,10 +72,8 @@ async def _witnesses(cluster: Cluster) -> Report:
             findings = [Finding("ok", "answers as a witness"), *await witness.store.examine()]
         except UnavailableError as error:
             findings = [as_finding(error, witness.address)]
-        twin = next(
-            (m for m in cluster.listed if m.trust.life and _is_one_server(m, witness)), None
-        )
-        if other := servers.get(_server_of(witness.address)) or (twin and twin.address):
+        master = cluster.master_beside(witness)
+        if other := master.address if master else servers.get(_server_of(witness.address)):
             text = f"is on the same server as {other}, so one restore would take both back"
             findings.append(Finding("risk", text, "Move the witness to an independent server"))
         servers.setdefault(_server_of(witness.address), witness.address)
@@ -85,8 +82,11 @@ async def _witnesses(cluster: Cluster) -> Report:
         level = Finding("note", "every witness was removed", "Take them out of the settings")
     elif witnesses.active and (lack := witnesses.why_no_majority()):
         level = as_finding(lack)
-    elif witnesses.exact:
+    elif cluster.protection == "witnessed":
         level = Finding("ok", "witnessed: a master that goes back in time is put right exactly")
+    elif witnesses.exact:
+        text = "only the rewind guard covers a restore of a server that holds a witness too"
+        level = Finding("note", text, "Add a witness elsewhere, and remove that one")
     elif witnesses.required:
         text = "a witness was restarted or replaced, so the rewind guard stands in for now"
         level = Finding("note", text, "A running server fills it again within seconds")
@@ -102,13 +102,6 @@ async def _witnesses(cluster: Cluster) -> Report:
 def _server_of(address: str) -> object:
     url = urlsplit(address)
     return url.netloc or Path(url.path).parent
-
-
-def _is_one_server(master: Master, witness: Witness) -> bool:
-    """Under two host names, one server still shows one boot and one identifier."""
-    server = master.identity.partition("/")[0]
-    same = witness.life.boot == (master.trust.life or (0, 0))[1]
-    return same and server not in ("", "?") and server == witness.life.identity.partition("/")[0]
 
 
 def _roster(cluster: Cluster) -> Iterator[Finding]:

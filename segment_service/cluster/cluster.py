@@ -4,8 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import islice
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
+from segment_service.core.rewind import UNKNOWN
 from segment_service.errors import (
     DisabledError,
     SegmentServiceError,
@@ -22,6 +25,7 @@ from .master import TAGS_PER_CALL, Master, RowChangedError
 from .membership import MEMBERSHIP_KEY, MembershipRecord
 from .nodes import Life
 from .roster import Roster, build_roster
+from .witness import Witness
 from .witnesses import Witnesses
 
 log = logging.getLogger(__name__)
@@ -52,9 +56,15 @@ class Cluster:
     @property
     def protection(self) -> str:
         """What a rewind would meet: exact recovery, claims and the guard, or the guard alone."""
-        if self.witnesses.exact:
+        witnesses = self.witnesses
+        apart = [each for each in witnesses.sound() if not self.master_beside(each)]
+        if witnesses.required and len(apart) >= witnesses.set.majority:
             return "witnessed"
-        return "claiming" if self.witnesses.active else "guard"
+        return "claiming" if witnesses.active else "guard"
+
+    def master_beside(self, witness: Witness) -> Master | None:
+        """A master on the witness's own server, so that one restore takes both back."""
+        return next((each for each in self.listed if _is_one_server(each, witness)), None)
 
     async def handshake(self, master: Master) -> None:
         await master.handshake()
@@ -276,6 +286,16 @@ class _HomeRecords(RecordStore):
 
     async def put(self, key: str, value: dict[str, Any], version: str | None) -> Record | None:
         return await self._master().store.put(key, value, version)
+
+
+def _is_one_server(master: Master, witness: Witness) -> bool:
+    """By what the servers say of themselves, since one can have two names, and two one proxy."""
+    if not (master.store.has_server or witness.store.has_server):
+        return PurePath(master.address).parent == PurePath(witness.address).parent
+    ours, theirs = (each.partition("/")[0] for each in (master.identity, witness.life.identity))
+    if master.trust.life is None or {ours, theirs} & {"", UNKNOWN}:
+        return urlsplit(master.address).netloc == urlsplit(witness.address).netloc
+    return (ours, master.trust.life.boot) == (theirs, witness.life.boot)
 
 
 def _is_plain(rows: stripes.Placed) -> bool:

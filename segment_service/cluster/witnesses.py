@@ -37,12 +37,12 @@ class Witnesses:
     @property
     def exact(self) -> bool:
         """Whether, as last seen, the witnesses know of every range in use."""
-        return self.required and len(self._sound()) >= self.set.majority
+        return self.required and len(self.sound()) >= self.set.majority
 
     @property
     def exact_since_ms(self) -> int:
         """Claims made before this time may be missing, but for those of tags."""
-        filled = sorted(each.seal.filled_ms for each in self._sound() if each.seal)
+        filled = sorted(each.seal.filled_ms for each in self.sound() if each.seal)
         return max([self.set.required_ms, *filled[: self.set.majority]])
 
     def learn(self, shown: WitnessSet) -> None:
@@ -65,6 +65,9 @@ class Witnesses:
         """One for each UUID, so that a witness that is listed twice has one vote."""
         return list({w.uuid: w for w in self.listed if w.votes and not w.error}.values())
 
+    def sound(self) -> list[Witness]:
+        return [each for each in self.voters() if not each.suspect]
+
     async def handshake(self, witness: Witness) -> None:
         """A witness that fails is left with its `error`."""
         try:
@@ -84,7 +87,7 @@ class Witnesses:
         while looks:
             done, _ = await asyncio.wait(looks, return_when=asyncio.FIRST_COMPLETED)
             answered.update(looks.pop(each) for each in done)
-            if self.required and len(answered.intersection(self._sound())) >= self.set.majority:
+            if self.required and len(answered.intersection(self.sound())) >= self.set.majority:
                 return True
         if self.active and (error := self.why_no_majority()) and not self._needs_migrate():
             raise error
@@ -126,9 +129,6 @@ class Witnesses:
     async def close(self) -> None:
         await self._tasks.close()
         await on_each(self.listed, lambda witness: witness.store.close())
-
-    def _sound(self) -> list[Witness]:
-        return [each for each in self.voters() if not each.suspect]
 
     async def _ask(
         self,

@@ -167,7 +167,7 @@ async def test_a_failover_does_not_wait_for_a_master_that_is_down(
 @pytest.mark.parametrize("fault", ["cut", "black_hole"])
 async def test_losing_one_of_three_fails_no_request(stage, new_store, fault):
     proxy = stage.own(FaultProxy(new_store("redis")))
-    stage.witnesses = [proxy.url, new_store("sqlite"), new_store("postgres")]
+    stage.witnesses = [proxy.url, new_store("sqlite"), new_store("mariadb")]
     stage.segment |= {"wait": 15, "store_timeout": 60}  # a wait for the lost one would fail
     await stage.set_up(new_store("postgres"))
     async with Traffic(stage, [await stage.node(), await stage.node()]) as traffic:
@@ -268,7 +268,7 @@ def test_the_commands_show_require_and_remove_a_witness(cli, new_store):
     store, near, far = new_store("postgres"), new_store("postgres"), new_store("redis")
 
     def run(*words, witnesses=(), check=True):
-        env = {"SEGMENT_WITNESSES": " ".join(witnesses)}
+        env = {"SEGMENT_WITNESSES": " ".join(witnesses)} if witnesses else {}
         return cli(*words, stores=[store], env=env, check=check)
 
     assert "is a master" in run("migrate", "--witness", store, check=False).stderr
@@ -277,5 +277,6 @@ def test_the_commands_show_require_and_remove_a_witness(cli, new_store):
     assert [(w["state"], w["required"]) for w in listed] == [("votes", True), ("not listed", True)]
     report = run("doctor", witnesses=[near, far], check=False)
     assert (report.returncode, "on the same server" in report.stdout) == (1, True)
+    assert "protection: witnessed" not in report.stdout
     run("witness", "remove", near, witnesses=[far])
     assert "protection: witnessed" in run("doctor", witnesses=[far]).stdout
