@@ -56,6 +56,7 @@ class _Client(Shared):
             if len(urls) > 1:
                 raise ConfigError("memory:// cannot be mixed with other URLs. Give it alone.")
             connect = partial(open_memory, start_in(urls[0]))
+            connect()  # now, so that a child that is forked before the first ID shares the counters
         elif addresses := _servers_in(urls, config):
             connect = partial(_connect, addresses, _checked_token(token), timeout)
         elif not __name__.startswith("segment_service."):

@@ -1,4 +1,4 @@
-"""`memory://`, for applications' tests. Its IDs are unique within one process only.
+"""`memory://`, for applications' tests. Its IDs are unique within a process and its forks.
 
 Every name exists. Clients with the same URL share their counters, so a client that a test makes
 does not repeat the IDs of one that the application made.
@@ -21,6 +21,7 @@ from ..core.shortcode import Codec
 from ..core.typeid import typeids
 from ..errors import ConfigError, ExhaustedError, UnknownTagError
 from ..system.forks import PerProcess
+from .counters import SharedCounters
 
 START = 1_000_001  # above the keys of an application's fixtures
 
@@ -35,14 +36,11 @@ class Memory:
         self.start = start
         self.codec = Codec("base62", 7)  # of every code generator
         self.state: dict[Hashable, Any] = {}  # for calls that keep more than a counter
-        self._counters: dict[Hashable, int] = {}
+        self._counters = SharedCounters()
 
     def count(self, counter: Hashable, count: int, at_least: int) -> range:
         """The counter's next numbers."""
-        with _lock.get():
-            first = max(self._counters.get(counter, at_least), at_least)
-            self._counters[counter] = first + count
-        return range(first, first + count)
+        return self._counters.take(repr(counter), count, at_least)
 
     def run(self, call: Any) -> Any:
         with _lock.get():
@@ -120,7 +118,7 @@ def start_in(url: str) -> int:
 
 
 def open_memory(start: int) -> Memory:
-    return _memories.setdefault(start, Memory(start))
+    return _memories.get(start) or _memories.setdefault(start, Memory(start))
 
 
 def _now_ms() -> int:

@@ -1,8 +1,11 @@
 """`memory://`. Its counters last as long as the process, so each test has names of its own."""
 
+import json
 import pickle
 import re
 import socket
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -106,3 +109,19 @@ def test_a_series_by_its_key_shares_the_counter():
     client = Client("memory://")
     numbers = [client.generator("series/both").next(), client.series("both").next(key="a")]
     assert numbers[0] != numbers[1] == client.series("both").next(key="a")
+
+
+def test_forked_children_repeat_no_id_of_each_other_or_of_their_parent():
+    script = """
+import json, multiprocessing, sys
+from segment_service import Client
+client = Client("memory://")
+def draw(_):
+    return [client.generator(key).next() for _ in range(200) for key in sys.argv[1:]]
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    print(json.dumps([*pool.map(draw, range(8), 1), draw(0)]))
+"""
+    drawn = json.loads(subprocess.check_output([sys.executable, "-c", script, *KEYS]))
+    for place, key in enumerate(KEYS):
+        ids = [each for process in drawn for each in process[place :: len(KEYS)]]
+        assert len(set(ids)) == len(ids) == 9 * 200, key
