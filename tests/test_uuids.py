@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from segment_service.core.alphabet import BASE32
 from segment_service.core.decode import decode
-from segment_service.generators.ulid import make_ulids, next_ulids, ulid_texts
+from segment_service.generators.ulid import make_ulids, next_heads, ulid_texts
 from segment_service.generators.uuid import make_uuids
 from tests.support.product import clean_environment
 from tests.support.programs import find_program
@@ -82,9 +83,16 @@ def test_a_million_strictly_increase(kind):
 
 
 def test_ulids_carry_into_the_higher_characters():
-    numbers = next_ulids(0, 5, 2**80 - 3, 6)
-    assert [BASE32.decode(text) for text in ulid_texts(numbers)] == list(numbers)
-    assert [decode(text).unix_ms for text in ulid_texts(numbers)] == [5, 5, 5, 6, 6, 6]
+    heads = next_heads(0, 5, 2**40 - 3, 6)
+    assert [BASE32.decode(text) >> 40 for text in ulid_texts(heads)] == list(heads)
+    assert [decode(text).unix_ms for text in ulid_texts(heads)] == [5, 5, 5, 6, 6, 6]
+
+
+def test_a_ulid_does_not_give_its_neighbours_away():
+    numbers = [BASE32.decode(text) for text in make_ulids(1000) + make_ulids(1)]
+    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+    assert min(steps) > 0
+    assert len(steps) > 990
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -12,34 +12,39 @@ from segment_service.system.forks import PerProcess
 from .contract import StatelessGenerator
 
 _LOW = 32**4
+_TAIL = 8  # characters that are random in each ULID, so that none gives its neighbours away
+_HEAD_RANDOM_BITS = 80 - 5 * _TAIL
+_AS_DIGITS = bytes.maketrans(bytes(range(256)), BASE32.digits.encode() * 8)
 
 
-def next_ulids(last: int, unix_ms: int, entropy: int, count: int) -> range:
-    """`count` ULIDs above `last`, as numbers. `entropy` is 80 random bits.
+def next_heads(last: int, unix_ms: int, entropy: int, count: int) -> range:
+    """`count` ULIDs above `last`, as numbers and without their tails.
 
     Within a millisecond, and while the clock is behind, they count on from `last`.
     """
-    first = unix_ms << 80 | entropy if unix_ms > last >> 80 else last + 1
+    is_later = unix_ms > last >> _HEAD_RANDOM_BITS
+    first = unix_ms << _HEAD_RANDOM_BITS | entropy if is_later else last + 1
     return range(first, first + count)
 
 
-def ulid_texts(numbers: range) -> list[str]:
+def ulid_texts(heads: range) -> list[str]:
+    tails = secrets.token_bytes(_TAIL * len(heads)).translate(_AS_DIGITS).decode()
     texts: list[str] = []
-    start = numbers.start
-    # Neighbours differ only in their last characters.
-    while start < numbers.stop:
+    start = heads.start
+    # Neighbouring heads differ only in their last characters.
+    while start < heads.stop:
         high, low = divmod(start, _LOW)
-        run = min(numbers.stop - start, _LOW - low)
-        prefix = BASE32.encode(high, 22)
-        texts += [prefix + BASE32.encode(tail, 4) for tail in range(low, low + run)]
+        run = min(heads.stop - start, _LOW - low)
+        prefix = BASE32.encode(high, 22 - _TAIL)
+        texts += [prefix + BASE32.encode(end, 4) for end in range(low, low + run)]
         start += run
-    return texts
+    return [head + tails[n * _TAIL : (n + 1) * _TAIL] for n, head in enumerate(texts)]
 
 
 class _Process:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.last_ulid = 0
+        self.last_head = 0
 
 
 _process = PerProcess(_Process)
@@ -47,11 +52,11 @@ _process = PerProcess(_Process)
 
 def make_ulids(count: int, wall: Callable[[], float] = time.time) -> list[str]:
     process = _process.get()
-    entropy = secrets.randbits(80)
+    entropy = secrets.randbits(_HEAD_RANDOM_BITS)
     with process.lock:
-        numbers = next_ulids(process.last_ulid, int(wall() * 1000), entropy, count)
-        process.last_ulid = numbers.stop - 1
-    return ulid_texts(numbers)
+        heads = next_heads(process.last_head, int(wall() * 1000), entropy, count)
+        process.last_head = heads.stop - 1
+    return ulid_texts(heads)
 
 
 class Ulids(StatelessGenerator):
