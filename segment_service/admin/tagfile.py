@@ -22,6 +22,7 @@ _IGNORED = (
     *("identity", "fence_ms", "widest", "revision", "witnessed"),
 )
 _TINYID_TAG = "biz_type"
+_SPREADSHEET_DIGITS = 15
 _TRUTHS = {"true": True, "t": True, "yes": True, "1": True}
 _TRUTHS |= {"false": False, "f": False, "no": False, "0": False}
 # A spreadsheet would run these as a formula, or turn them into a number, a date or a truth value.
@@ -90,6 +91,7 @@ def read_csv(text: str, note: Callable[[str], None] = lambda text: None) -> list
                 entries.append(_entry(line, names, cells))
     except BadInputError as error:
         raise BadInputError(f"line {line}: {error}") from None
+    entries = [_above_rounding(entry, note) for entry in entries]
     if from_tinyid:
         note("TinyID has issued its max_id already, so each counter starts one above it")
         return list(map(_from_tinyid, entries))
@@ -116,6 +118,17 @@ def _unused_columns(names: list[str]) -> list[str]:
     if "max_id" in absent:
         raise BadInputError("the column max_id is missing")
     return unused
+
+
+def _above_rounding(entry: Entry, note: Callable[[str], None]) -> Entry:
+    """A spreadsheet saves zeros for the digits that it does not keep, which lowers a counter."""
+    counter = entry.fields["max_id"]
+    unit = 10 ** max(len(str(counter)) - _SPREADSHEET_DIGITS, 0)
+    raised = min(counter + unit, entry.fields.get("ceiling", MAX_ID))
+    if unit == 1 or counter % unit or not 0 < counter < raised:
+        return entry
+    note(f"line {entry.line}: a spreadsheet may have rounded max_id, so it counts as {raised}")
+    return entry._replace(fields=entry.fields | {"max_id": raised})
 
 
 def _from_tinyid(entry: Entry) -> Entry:

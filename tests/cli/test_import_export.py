@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from segment_service.admin import tagfile
+from segment_service.admin.tagfile import read_csv
 from segment_service.stores.base import Row
 
 PLAIN = "biz_tag,max_id,step,description\norder,9007199254740993,50,Bestellübersicht\nuser,7,10,\n"
@@ -251,3 +252,18 @@ def test_a_code_page_is_read_once_it_is_named(command, tmp_path):
 def test_text_that_looks_like_a_null_comes_back(description):
     text = tagfile.write_csv({"NULL": {Somewhere(): Row("NULL", 1, 1, description=description)}})
     assert read(text) == [("NULL", 1, description)]
+
+
+@pytest.mark.parametrize(
+    ("saved", "counter"),
+    [
+        (1152921504606840000, 1152921504606850000),  # it was 2^60, which ends in 6976
+        (1152921504606846976, 1152921504606846976),
+        (9223372036854770000, 2**63 - 1),
+        (100000000000000, 100000000000000),
+    ],
+)
+def test_a_counter_that_a_spreadsheet_may_have_rounded_down_is_raised(saved, counter):
+    notes = []
+    (entry,) = read_csv(f"biz_tag,max_id\norder,{saved}\n", notes.append)
+    assert (entry.fields["max_id"], len(notes)) == (counter, int(saved != counter))
