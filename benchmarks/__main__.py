@@ -36,6 +36,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=1, help="of one run (default: 1)")
     parser.add_argument("--rounds", type=int, default=7, help="runs of each (default: 7)")
     parser.add_argument("--plots", type=Path, metavar="DIR", help="draw the plots there")
+    parser.add_argument("--release", metavar="PROGRAM", help="an earlier segment-service")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}: choose from {', '.join(parts)}")
@@ -48,7 +49,7 @@ def main() -> int:
     for name in options.parts or parts:
         print(f"\n## {name}", flush=True)
         with contextlib.ExitStack() as stack:
-            bench = Bench(stack, options.seconds, options.rounds, options.plots)
+            bench = Bench(stack, options.seconds, options.rounds, options.plots, options.release)
             parts[name](bench)
             missed += bench.report_bars()
     print(f"\nBars missed: {'; '.join(missed) or 'none'}")

@@ -53,7 +53,15 @@ def megabytes(pid: int) -> float:
 class Bench:
     """One part's servers and bars."""
 
-    def __init__(self, stack: contextlib.ExitStack, seconds: int, rounds: int, plots: Path | None):
+    def __init__(
+        self,
+        stack: contextlib.ExitStack,
+        seconds: int,
+        rounds: int,
+        plots: Path | None,
+        release: str | None,
+    ):
+        self.release = release
         self.seconds, self.rounds, self.plots = seconds, rounds, plots
         self.start = stack.enter_context
         self._bars: list[tuple[str, str, str, bool]] = []

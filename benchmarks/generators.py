@@ -18,7 +18,7 @@ from tests.support.product import run_cli
 
 CALLS = 200_000
 CEILING = 1000 << Layout().sequence_bits  # IDs a second, once nothing is left to borrow
-KEY = "2b7e151628aed2a6abf7158809cf4f3c"
+KEY = "6f1d0c5a9be34277a80c41d2e95b7f13"
 CONFIG = f"""
 [snowflake.cached]
 cached = true
@@ -29,6 +29,7 @@ max_borrow = 0.02
 
 [code.plain]
 tag = "links"
+key = "none"
 
 [code.keyed]
 tag = "links"

@@ -16,10 +16,11 @@ SLOWED_BY = 0.05
 CODES = """
 [code.plain]
 tag = "demo"
+key = "none"
 
 [code.keyed]
 tag = "demo"
-key = "2b7e151628aed2a6abf7158809cf4f3c"
+key = "6f1d0c5a9be34277a80c41d2e95b7f13"
 """
 
 

@@ -99,7 +99,9 @@ class Storm:
         try:
             async with asyncio.timeout(60):
                 await loop.sock_connect(reader, ("127.0.0.1", self.port))
-                await loop.sock_sendall(reader, f"GET {BATCH} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+                await loop.sock_sendall(
+                    reader, f"GET {BATCH} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+                )
                 outcome = (await loop.sock_recv(reader, 12))[9:].decode()
         except OSError as error:
             outcome = type(error).__name__

@@ -51,7 +51,7 @@ async def test_it_takes_the_fast_path(folder, tmp_path):
     await service.start()
     try:
         await service.issue(Key("hex", "demo"), 9)
-        reply = FastPath(service).answer(b"GET /hex/demo HTTP/1.1\r\nHost: ids\r\n\r\n")
+        reply = FastPath(service).answer(b"GET /hex/demo HTTP/1.1\r\nHost: localhost\r\n\r\n")
     finally:
         await service.close()
     assert reply.startswith(b"HTTP/1.1 200 OK")

@@ -14,7 +14,7 @@ from segment_service.core.shortcode import Codec
 from segment_service.core.typeid import typeids
 from tests.http.stocked import bearing, new_token, stock
 
-KEY = "2b7e151628aed2a6abf7158809cf4f3c"
+KEY = "6f1d0c5a9be34277a80c41d2e95b7f13"
 CONFIG = f"""
 [code.users]
 tag = "user"
@@ -102,3 +102,17 @@ def test_a_typeid_has_the_time_of_its_uuid():
 def test_what_is_no_typeid_is_refused(start):
     with pytest.raises(BadInputError):
         decode(start + "1h455vb4pex5vsknk084sn02q")
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [("", "has no key"), ('key = "2B7E151628AED2A6ABF7158809CF4F3C"', "published")],
+)
+def test_a_new_code_that_anyone_could_guess_is_refused_and_not_pinned(cli, key, cause):
+    section = '[code.links]\ntag = "demo"\n'
+    refused = cli("serve", "--port", 0, config=section + key, check=False)
+    assert (refused.returncode, cause in refused.stderr) == (2, True)
+    assert "openssl rand" in refused.stderr
+    report = cli("doctor", config=section + key, check=False)
+    assert (report.returncode, cause in report.stdout) == (1, True)
+    assert cli("next", "code/links", config=section + 'key = "none"').stdout == "0000001\n"

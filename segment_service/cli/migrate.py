@@ -93,8 +93,8 @@ async def _adopt(
         click.echo(f"{master.address}: {verb} {_counted(len(rows), 'tag')}")
     if peer == tinyid.PEER:
         click.echo(f"{verb} {_counted(len(found.tokens), 'token')}")
-        if settings.auth == "open":
-            found.note('auth = "open" ignores tokens, so anyone can get IDs. Set auth = "token"')
+        if settings.auth != "token":
+            found.note('the servers check these tokens only with auth = "token"')
     if peer not in settings.compat:
         found.note(f'its clients need compat = ["{peer}"] in the servers\' settings')
     for note in found.notes:

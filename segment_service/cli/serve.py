@@ -6,8 +6,9 @@ from contextlib import closing
 import click
 
 from segment_service.admin.masters import migrate
+from segment_service.core.hosts import is_loopback
 from segment_service.errors import ConfigError
-from segment_service.server.listening import Listener, is_loopback
+from segment_service.server.listening import Listener
 from segment_service.server.tls import load_certificate
 from segment_service.settings import Settings
 
@@ -19,6 +20,11 @@ from .common import open_cluster, with_settings
 @click.option("--port", type=int, help="0 picks a free one.  [default: 8080]")
 @click.option("--resp-port", type=int, help="Also speak the Redis protocol, on this port.")
 @click.option("--workers", type=int, help="Processes on the port.  [default: 1]")
+@click.option(
+    "--auth",
+    type=click.Choice(["token", "open"], case_sensitive=False),
+    help="Whether callers need a token.  [default: open, to this machine alone]",
+)
 @click.option("--migrate", "migrate_first", is_flag=True, help="Run `migrate` first.")
 @with_settings
 async def serve(settings: Settings, migrate_first: bool) -> None:
@@ -35,6 +41,13 @@ async def serve(settings: Settings, migrate_first: bool) -> None:
             f"serving on {settings.host} needs a named store: servers that each fell back to "
             "their own file would issue the same IDs",
             hint="Pass --store URL, or set SEGMENT_STORES",
+        )
+    if settings.auth is None and not is_loopback(settings.host):
+        raise ConfigError(
+            f"serving on {settings.host} needs `auth` to be chosen: without tokens, whoever "
+            "reaches the port can use up IDs and void invoices",
+            hint="Pass --auth token, or set SEGMENT_AUTH=token. Where every machine on the network "
+            "is trusted, choose open",
         )
     load_certificate(settings)  # a bad file stops the start before it changes anything
     with closing(Listener(settings)) as listener:

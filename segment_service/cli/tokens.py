@@ -33,6 +33,7 @@ def token() -> None:
 )
 @click.option("--series", "series_names", multiple=True, metavar="NAME", help="Only these series.")
 @click.option("--admin", is_flag=True, help="May also create and change tags.")
+@click.option("--read-only", is_flag=True, help="May read, but never draw, void or edit.")
 @click.option("--expires", metavar="WHEN", help="Like 90d, 12h or 2031-01-31.  [default: never]")
 @click.option("--name", default="", help="Who or what it is for.")
 @json_option
@@ -43,6 +44,7 @@ async def create(
     prefixes: tuple[str, ...],
     series_names: tuple[str, ...],
     admin: bool,
+    read_only: bool,
     expires: str | None,
     name: str,
     as_json: bool,
@@ -59,6 +61,7 @@ async def create(
             tag_prefixes=prefixes,
             series=series_names,
             admin=admin,
+            read_only=read_only,
             name=name,
             lifetime_ms=lifetime_ms,
         )
@@ -147,6 +150,7 @@ def _described(token: Token, now_ms: int) -> dict[str, Any]:
         "tag_prefixes": list(token.tag_prefixes),
         "series": sorted(token.series),
         "admin": token.admin,
+        "read_only": token.read_only,
         "revoked": token.revoked,
         "expires": None if token.expires_ms is None else format_time(token.expires_ms),
         "expired": token.has_expired(now_ms),
@@ -158,7 +162,7 @@ def _line(token: Token, now_ms: int) -> dict[str, Any]:
     return {
         "id": token.id,
         "name": token.name,
-        "scope": _scope(token),
+        "scope": _scope(token) + " (read-only)" * token.read_only,
         "created": format_time(token.created_ms),
         "expires": "never" if token.expires_ms is None else format_time(token.expires_ms),
         "state": state,

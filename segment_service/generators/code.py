@@ -7,8 +7,9 @@ from itertools import combinations
 
 from segment_service.core.kinds import CODE
 from segment_service.core.shortcode import Codec
-from segment_service.errors import UnavailableError, UnknownTagError
+from segment_service.errors import ConfigError, UnavailableError, UnknownTagError
 from segment_service.records.pins import Pin
+from segment_service.settings.generators import NO_KEY, CodeSettings
 from segment_service.stores.base import Finding
 from segment_service.system.tasks import in_turns
 
@@ -18,17 +19,32 @@ from .segment.allocator import Allocator
 log = logging.getLogger(__name__)
 
 _CODES_PER_TURN = 500  # a millisecond or two of work
+_PUBLISHED_KEY = bytes.fromhex("2b7e151628aed2a6abf7158809cf4f3c")  # NIST's, and once our example
 
 
 class _Code:
     def __init__(self, name: str, context: Context) -> None:
         config = context.settings.code[name]
-        key = bytes.fromhex(config.key.get_secret_value()) if config.key else None
         self.tag = config.tag
-        self.codec = Codec(config.alphabet, config.length, key, config.prefix or "")
+        self.codec = Codec(config.alphabet, config.length, config.aes_key, config.prefix or "")
         self.form = config.model_dump(include={"alphabet", "length", "prefix"})
         self.form["key_fingerprint"] = self.codec.fingerprint
-        self.pin = Pin(context.records, "code", name, self.form | {"tag": config.tag})
+        pinned = self.form | {"tag": config.tag}
+        self.pin = Pin(context.records, "code", name, pinned, if_new=_weak_key(name, config))
+
+
+def _weak_key(name: str, config: CodeSettings) -> ConfigError | None:
+    """A code that is in use must keep its key, so this refuses only a new one."""
+    cure = "Set `key` to the output of `openssl rand -hex 16`"
+    if config.key is None:
+        return ConfigError(
+            f"[code.{name}] has no key, so its codes would count up, and anyone could guess them",
+            hint=f'{cure}. For codes that count up, set key = "{NO_KEY}"',
+        )
+    if config.aes_key == _PUBLISHED_KEY:
+        text = f"[code.{name}] has a published key, so anyone could read its codes"
+        return ConfigError(text, hint=cure)
+    return None
 
 
 class Codes(Generator):

@@ -27,7 +27,8 @@ from segment_service.stores.base import Store
 from segment_service.stores.opening import open_store
 from segment_service.system.datadir import DataDir
 
-from .budget import ReplyBudget
+from .budget import ReplyBudget, Share
+from .callers import Callers, Tally
 
 DEMO_TAG = "demo"
 
@@ -76,6 +77,7 @@ class Service:
         self.watch = Watch(cluster, random)
         self.tags = Tags(cluster)
         self.budget = ReplyBudget()
+        self.callers = Callers()
         self.records = SharedRecords(cluster)
         self.tokens = Tokens(self.records, settings.segment.watch_interval, folder)
         context = Context(
@@ -105,16 +107,38 @@ class Service:
 
         `count` may be text as the caller sent it.
         """
-        generator = self.generators.get(key.kind)
-        if self.needs_token:
-            await self.tokens.check(token, generator.scope(key.name) if generator else None)
-        if generator is None:
+        tally = await self.authorize(key, token) if self.needs_token else self.callers.anonymous
+        if (generator := self.generators.get(key.kind)) is None:
             kinds = ", ".join(sorted(self.generators))
             raise UnknownTagError(f"there is no kind of ID {key.kind[:64]!r}: use one of {kinds}")
+        ids: Sequence[Id]
         if lease:
-            return await generator.lease(key.name, _checked_count(count, MAX_LEASE))
-        number = _checked_count(count, generator.kind.most)
-        return await generator.take(key.name, number, options or {})
+            ids = await generator.lease(key.name, _checked_count(count, MAX_LEASE))
+        else:
+            number = _checked_count(count, generator.kind.most)
+            ids = await generator.take(key.name, number, options or {})
+        tally.ids += len(ids)
+        return ids
+
+    async def authorize(self, key: Key, token: str | None) -> Tally:
+        """Raise unless the caller may draw from `key`."""
+        if not self.needs_token:
+            return self.callers.anonymous
+        generator = self.generators.get(key.kind)
+        scope = generator.scope(key.name) if generator else None
+        return self.callers.tally(await self.tokens.check(token, scope, writes=True))
+
+    async def reserve_reply(self, key: Key, count: int, token: str | None) -> Share:
+        """Room to write `count` IDs. The token comes first, so that strangers can hold none."""
+        await self.authorize(key, token)
+        return await self.budget.reserve_ids(count)
+
+    def authorize_at_once(self, token: str | bytes, scope: str | None) -> Tally | None:
+        """For fast paths, from memory. After None, `issue` says why not, or finds a new token."""
+        if not self.needs_token:
+            return self.callers.anonymous
+        found = self.tokens.allows(token, scope)
+        return self.callers.tally(found) if found else None
 
     def problems(self) -> dict[str, str]:
         """For each kind of ID that cannot be issued now, the reason. It names no address."""

@@ -104,7 +104,7 @@ class Observer:
         self._service = service
         # A front end may add its own.
         self.sources = [each.samples for each in service.generators.values()]
-        self.sources.append(service.budget.samples)
+        self.sources += [service.budget.samples, service.callers.samples]
         self._process = ProcessCollector(registry=None)
         self._loads = [0] * (len(LOAD_BOUNDS) + 1)
         self._load_seconds = 0.0

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from copy import copy
 
 from segment_service.errors import ConfigError, UnavailableError
 from segment_service.stores.base import Finding, Records, RecordStore
@@ -53,21 +54,33 @@ async def pin(store: RecordStore, kind: str, name: str, ours: Value) -> None:
 
 
 class Pin:
-    """One generator's pin. It is written again when a restore loses it, until `close`."""
+    """One generator's pin. It is written again when a restore loses it, until `close`.
+
+    `if_new` is the error for settings that may go on where they are pinned, but may not begin.
+    """
 
     def __init__(
-        self, store: RecordStore, kind: str, name: str, ours: Value, interval: float = PIN_INTERVAL
+        self,
+        store: RecordStore,
+        kind: str,
+        name: str,
+        ours: Value,
+        interval: float = PIN_INTERVAL,
+        if_new: ConfigError | None = None,
     ) -> None:
         self.holds = False  # whether the generator may issue; an outage does not change it
         self._store = store
         self._kind, self._name, self._ours = kind, name, ours
         self._interval = interval
+        self._if_new = if_new
         self._tasks = Background()
         self._begun = False
 
     async def require(self) -> None:
         """Call before issuing. Free while the pin holds; raises `ConfigError` if it differs."""
         if not self.holds:
+            if self._if_new and not await self._exists():
+                raise copy(self._if_new)
             await self._write()
             if not self._begun:
                 self._begun = True
@@ -80,12 +93,15 @@ class Pin:
     async def findings(self) -> list[Finding]:
         """What `doctor` reports. It writes nothing."""
         try:
-            records = await self._store.records(pin_key(self._kind, self._name))
-            if check_pin(records, self._kind, self._name, self._ours):
+            if await self._exists():
                 return [Finding("ok", f"{self._name}: the settings are the pinned ones")]
         except (ConfigError, UnavailableError) as error:
             return [Finding("risk", f"{self._name}: {error}")]
-        return []
+        return [Finding("risk", self._if_new.text, self._if_new.hint)] if self._if_new else []
+
+    async def _exists(self) -> bool:
+        records = await self._store.records(pin_key(self._kind, self._name))
+        return check_pin(records, self._kind, self._name, self._ours)
 
     async def _write(self) -> None:
         try:

@@ -28,6 +28,7 @@ class Token:
     tag_prefixes: tuple[str, ...] = ()
     series: frozenset[str] = frozenset()
     expires_ms: int | None = None  # on the store's clock
+    read_only: bool = False
 
     @classmethod
     def parse(cls, key: str, value: Value) -> "Token":
@@ -41,11 +42,15 @@ class Token:
             tuple(map(str, value.get("tag_prefixes", ()))),
             frozenset(value.get("series", ())),
             int(value["expires_ms"]) if key.startswith(EXPIRING_PREFIX) else None,
+            bool(value.get("read_only")),
         )
 
     @property
     def id(self) -> str:
         return self.digest[:_ID_LENGTH]
+
+    def __str__(self) -> str:
+        return f"token {self.id} ({self.name!r})" if self.name else f"token {self.id}"
 
     @property
     def key(self) -> str:
@@ -67,6 +72,7 @@ class Token:
             "tag_prefixes": list(self.tag_prefixes),
             "series": sorted(self.series),
             "expires_ms": self.expires_ms,
+            "read_only": self.read_only,
         }
         return {
             "name": self.name,

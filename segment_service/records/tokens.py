@@ -60,6 +60,7 @@ async def create_token(
     tag_prefixes: Collection[str] = (),
     series: Collection[str] = (),
     admin: bool = False,
+    read_only: bool = False,
     name: str = "",
     lifetime_ms: int | None = None,
 ) -> tuple[str, Token]:
@@ -70,6 +71,8 @@ async def create_token(
             "an admin token covers everything:"
             " give --admin, or --tag, --tag-prefix and --series, not both"
         )
+    if admin and read_only:
+        raise BadInputError("an admin token makes changes: give --admin or --read-only, not both")
     if "" in tag_prefixes:
         raise BadInputError("a tag prefix cannot be empty. Leave it out for a token for every tag")
     if len(name) > DESCRIPTION_LENGTH or not is_storable(name):
@@ -87,6 +90,7 @@ async def create_token(
         tag_prefixes=tuple(sorted(set(tag_prefixes))),
         series=frozenset(series),
         expires_ms=None if lifetime_ms is None else now_ms + lifetime_ms,
+        read_only=read_only,
     )
     if not await store.put(token.key, token.as_value(), None):
         raise UnavailableError("the store refused the token. Try again")
@@ -152,15 +156,20 @@ class Tokens:
         self._rounds = Rounds()
         self._tasks = Background()
 
-    def allows(self, secret: str | bytes, scope: str | None) -> bool:
-        """From memory. After False, `check` says why, or finds a token made a moment ago.
+    def allows(self, secret: str | bytes, scope: str | None) -> Token | None:
+        """The token, if memory shows that it may draw from `scope`. After None, ask `check`.
 
         A token can expire at any moment, so keep a yes only for a fraction of a second.
         """
         token = self._valid.get(digest_of(secret))
-        return token is not None and token.covers(scope) and not self._has_expired(token)
+        if token is None or token.read_only or self._has_expired(token):
+            return None
+        return token if token.covers(scope) else None
 
-    async def check(self, secret: str | None, scope: str | None = None) -> Token:
+    async def check(
+        self, secret: str | None, scope: str | None = None, *, writes: bool = False
+    ) -> Token:
+        """`writes` is for a call that draws, voids or edits."""
         if not secret:
             raise AuthError("a token is needed: send `Authorization: Bearer TOKEN`")
         digest, revoked = digest_of(secret), self._revoked.digests
@@ -177,6 +186,8 @@ class Tokens:
             raise AuthError(f"the token expired at {ended}. `token create` makes a new one")
         if not token.covers(scope):
             raise _not_covered(str(scope))
+        if writes and token.read_only:
+            raise ForbiddenError("the token is read-only. `token create` makes one that is not")
         return token
 
     async def start(self, *, wait: bool) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import ipaddress
 import logging
 import socket
 from collections.abc import Callable
@@ -22,13 +21,6 @@ _BACKLOG = 8192
 _ACCEPTS_PER_TURN = 128
 _OUT_OF_ROOM = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _COMPLAINT_SECONDS = 60.0
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class _ListeningSocket(socket.socket):
@@ -72,12 +64,6 @@ class Listener:
             except OSError as error:
                 raise self._cannot_listen(protocol, error) from None
         self._watch()
-        if settings.auth == "open" and not is_loopback(settings.host):
-            log.warning(
-                "serving openly on %s: whoever reaches the port can read tags and use up IDs. "
-                'Set auth = "token" unless the network is trusted',
-                settings.host,
-            )
         secure = "s" if settings.tls_cert else ""
         urls = [f"{_SCHEMES[each]}{secure}://{self._address(each)}" for each in self.ports]
         print("".join(f"listening on {url}\n" for url in urls), end="", flush=True)

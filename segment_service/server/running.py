@@ -15,6 +15,7 @@ from aiohttp import web
 from segment_service.frontends.http.app import make_app
 from segment_service.frontends.http.problems import problems
 from segment_service.frontends.http.replies import OBSERVER
+from segment_service.frontends.http.sites import site_guard
 from segment_service.frontends.http.transport.connection import Connections
 from segment_service.frontends.http.transport.fast_path import FastPath
 from segment_service.frontends.resp.connections import RespConnections
@@ -63,10 +64,10 @@ async def serving(
         server = runner.server
         assert server
         # Outside the application, since aiohttp's middleware chain would add 6% to a request.
-        server.request_handler = partial(problems, handler=server.request_handler)
+        server.request_handler = partial(problems, handler=site_guard(app, server.request_handler))
         fast_path = FastPath(service) if settings.http.fast_lane else None
         front_ends = FrontEnds(
-            Connections(server, fast_path, settings.http, tls), RespConnections(service, tls)
+            Connections(server, fast_path, service, tls), RespConnections(service, tls)
         )
         stack.push_async_callback(front_ends.close, drain_seconds(settings))
         if settings.resp_port is not None:

@@ -39,7 +39,7 @@ class Settings(Section):
     port: int = Field(8080, ge=0, le=65535)
     resp_port: int | None = Field(None, ge=0, le=65535)
     workers: int = Field(1, ge=1, le=1024)
-    auth: Literal["open", "token"] = "open"
+    auth: Literal["open", "token"] | None = None  # unset: open, but to this machine alone
     compat: tuple[Literal["leaf", "tinyid"], ...] = ()
     tls_cert: Path | None = None
     tls_key: Path | None = None

@@ -160,7 +160,7 @@ def test_a_dry_run_and_a_repeat_change_nothing_and_tokens_come_along(new_store, 
     assert "another master" in command(*ADOPT, "--dry-run", stores=[first])
     report = command(*ADOPT, "--dry-run", stores=urls)
     assert contents(*urls) == before
-    assert all(each in report for each in ("would adopt 2 tokens", "ignores tokens", "for 'B'"))
+    assert all(each in report for each in ("would adopt 2 tokens", 'auth = "token"', "for 'B'"))
     assert "another master" not in report
 
     report += command(*ADOPT, stores=urls)

@@ -19,6 +19,7 @@ cached = true
 
 [code.links]
 tag = "links"
+key = "none"
 """
 
 

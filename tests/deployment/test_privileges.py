@@ -57,7 +57,7 @@ def does_everything(serve, cli, url, rewind):
 
     secret = with_masters([url], admin_secret)
     admin = bearing(secret)
-    server = serve(url, config=f'auth = "token"\n{QUICK}[code.links]\ntag = "order"')
+    server = serve(url, config=f'auth = "token"\n{QUICK}[code.links]\ntag = "order"\nkey = "none"')
     assert server.post("/admin/tags", json={"name": "order"}, headers=admin).status == 201
     edit = {"step": 10, "to": 50, "description": "Orders"}
     assert server.request("PATCH", "/admin/tags/order", json=edit, headers=admin).status == 200

@@ -111,7 +111,7 @@ def test_broken_connections_cost_503s_at_most_and_need_no_restart(running, serve
     proxy.black_hole()
     ids += drain(server)
     with socket.create_connection(("127.0.0.1", server.port)) as client:
-        client.sendall(f"GET {PATH}?count=1000 HTTP/1.1\r\nHost: ids\r\n\r\n".encode())
+        client.sendall(f"GET {PATH}?count=1000 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         assert server.get("/healthz").status == 200
     proxy.heal()
     ids += take_and_prefetch(server, 150, store)

@@ -126,6 +126,6 @@ def test_markup_quotes_and_sql_stay_text_in_queries_metrics_and_logs(serve, stor
     assert scrape(server)["segment_ids_issued_total", MARKUP] == 1
 
     lines = [json.loads(line) for line in server.log.splitlines() if "listening on" not in line]
-    (logged,) = [line["message"] for line in lines if "created tag" in line["message"]]
+    (logged,) = [line["message"] for line in lines if "create tag" in line["message"]]
     assert repr(MARKUP) in logged
     assert secret_of(admin) not in server.log

@@ -22,6 +22,7 @@ EVERYTHING = f"""{TOKENS}compat = ["leaf", "tinyid"]
 watch_interval = 0.1
 [code.links]
 tag = "order"
+key = "none"
 [series.default]
 format = "{{n}}"
 [snowflake.leaf]
@@ -29,6 +30,7 @@ worker_range = [900, 1000]
 """
 NO_TAG = r"/(snowflake|typeid|uuid|ulid|decode|bounds|openapi|api/snowflake)"
 EVERY_TAG = r"/(|metrics|dashboard.json|admin/tags|cache/?|db/?)"
+DRAWS = r"/(segment|sequence|snowflake|typeid|uuid|ulid|api|tinyid)|/(code|series)/{name}$|.*/void"
 QUERY = "bizType=order&snowflakeId=1&from=2025-01-01&to=2025-01-02"
 BODIES = {"POST": {"name": "made"}, "PATCH": {"step": 1000}}
 
@@ -52,6 +54,10 @@ def site(new_store):
     admin = secret_of(stock(url, order={}, other={}))
     own, other, revoked = (new_token(url, tags=[tag]) for tag in ("order", "other", "order"))
     everything = new_token(url)
+    reader, own_reader = (
+        new_token(url, read_only=True),
+        new_token(url, tags=["order"], read_only=True),
+    )
     with Server(url, config=EVERYTHING) as server:
         assert server.get("/segment/order", headers=bearing(revoked)).status == 200
         with_masters([url], lambda masters: revoke_token(masters.home, revoked))
@@ -64,20 +70,25 @@ def site(new_store):
             other=other,
             revoked=revoked,
             everything=everything,
+            reader=reader,
+            own_reader=own_reader,
             code=code,
         )
 
 
-def outcome(site, method, route, secret):
+def outcome(site, method, route, secret, **headers):
     """The status; TinyID's refusals, which are HTTP 200, count as 401."""
     name = "links" if route.startswith("/code") else "default"
     path = route.format(tag="order", name=name, code=site.code, version=7, id=1, prefix="a")
     path += f"?{QUERY}"
     if route.startswith("/tinyid"):
-        text = site.server.request(method, f"{path}&token={secret or ''}").text
+        text = site.server.request(method, f"{path}&token={secret or ''}", headers=headers).text
+        if "another site" in text:
+            return 403
         return 401 if text in ("", '{"data":null,"code":5,"message":"token is error"}') else 200
     body = BODIES.get(method) if route.startswith("/admin") else None
-    return site.server.request(method, path, headers=secret and bearing(secret), json=body).status
+    headers |= bearing(secret) if secret else {}
+    return site.server.request(method, path, headers=headers, json=body).status
 
 
 @pytest.mark.parametrize(("method", "route"), list(routes()))
@@ -100,7 +111,12 @@ def test_a_route_answers_only_the_right_tokens(site, method, route):
     if route.startswith("/series"):  # no tag's token covers it; this one has no ledger to use
         allowed = 200 if route.endswith("}") else 400
         expected |= {site.own: 403, site.everything: allowed, site.admin: allowed}
+    writes = change or re.match(DRAWS, route)
+    expected[site.reader] = forbidden if writes else expected[site.everything]
+    expected[site.own_reader] = forbidden if writes else expected[site.own]
     assert [outcome(site, method, route, each) for each in expected] == [*expected.values()]
+    from_elsewhere = outcome(site, method, route, site.admin, Origin="https://example.com")
+    assert from_elsewhere == (403 if writes else expected[site.admin])
 
 
 def test_only_the_health_checks_are_open(site):

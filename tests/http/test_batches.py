@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 
 from segment_service.frontends.http.replies import SERVICE
+from segment_service.records.tokens import create_token
 from segment_service.server.running import serving
 from segment_service.settings import Settings
 from tests.support.waiting import eventually_async
@@ -23,9 +24,9 @@ BATCHES = [
 
 
 @pytest.fixture
-async def node(tmp_path):
+async def node(request, tmp_path):
     apps, loop = [], asyncio.get_running_loop()
-    settings = Settings(data_dir=tmp_path, compat=["tinyid"])
+    settings = Settings(data_dir=tmp_path, compat=["tinyid"], **getattr(request, "param", {}))
     async with serving(settings, apps.append) as connections, aiohttp.ClientSession() as session:
         with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as sockets:
             listener.setblocking(False)
@@ -39,13 +40,13 @@ async def node(tmp_path):
             async def stall(path):
                 """A connection whose reply has begun, and is not being read."""
                 reader = sockets.enter_context(socket.create_connection(("127.0.0.1", port)))
-                reader.sendall(f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+                reader.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
                 reader.setblocking(False)
                 head = await loop.sock_recv(reader, 1000)
                 assert head.startswith(b"HTTP/1.1 200")
                 return reader, head
 
-            yield SimpleNamespace(get=get, stall=stall, budget=service.budget)
+            yield SimpleNamespace(get=get, stall=stall, budget=service.budget, service=service)
             loop.remove_reader(listener)
 
 
@@ -105,3 +106,15 @@ async def test_a_reader_that_leaves_or_an_error_frees_the_share(node):
     reader.close()
     assert (await node.get("/segment/misspelt?count=1001"))[0] == 404
     await eventually_async(lambda: node.budget.used == 0)
+
+
+@pytest.mark.parametrize("node", [{"auth": "token"}], indirect=True)
+async def test_a_caller_who_may_not_draw_takes_no_room(node):
+    reader, _ = await create_token(node.service.records, read_only=True)
+    node.budget.limit, node.budget.wait = 1, 0.01
+    with await node.budget.reserve(1):  # now whoever asks for room gets 503
+        for secret in ("wrong", reader):
+            for path in [*BATCHES, "/series/any?count=1000"]:
+                status, _ = await node.get(path, headers={"Authorization": f"Bearer {secret}"})
+                assert status == (200 if "tinyid" in path else 401 if secret == "wrong" else 403)
+    assert node.budget.refused == 0

@@ -5,7 +5,7 @@ import pytest
 from segment_service.core.decode import decode
 from tests.support.product import Server, run_cli
 
-KEY = "2b7e151628aed2a6abf7158809cf4f3c"
+KEY = "6f1d0c5a9be34277a80c41d2e95b7f13"
 CONFIG = f"""
 [snowflake.uid]
 layout = "baidu"
@@ -15,6 +15,7 @@ max_borrow = 60
 
 [code.plain]
 tag = "demo"
+key = "none"
 
 [code.keyed]
 tag = "demo"
@@ -24,9 +25,11 @@ key = "{KEY}"
 [code.tiny]
 tag = "tiny"
 length = 1
+key = "none"
 
 [code.orphan]
 tag = "missing"
+key = "none"
 """
 ISSUING = ["/snowflake", "/snowflake/uid", "/ulid", "/code/plain", "/code/keyed"]
 ISSUING += [f"/uuid/{version}" for version in (1, 4, 6, 7)]

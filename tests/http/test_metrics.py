@@ -11,8 +11,9 @@ from tests.support.proxy import FaultProxy
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 
-# Those that only a server with series, or with a Redis port, has.
+# Those that only a server with series, tokens or a Redis port has.
 OPTIONAL = {
+    "segment_token_ids_total",
     *("segment_series_issued_total", "segment_series_padding_used_ratio"),
     *("segment_series_replayed_total", "segment_series_voided_total", "segment_series_halted"),
     *("segment_resp_connections", "segment_resp_errors_total"),

@@ -14,7 +14,7 @@ from segment_service.settings import Settings
 from tests.http.stocked import secret_of, stock
 from tests.support.product import ROOT
 
-CODES = '[code.default]\ntag = "demo"\nlength = 10\n'
+CODES = '[code.default]\ntag = "demo"\nlength = 10\nkey = "none"\n'
 # Names that exist, so that successes are checked as well as refusals.
 FUZZING = """
 [dictionaries]

@@ -16,6 +16,7 @@ from tests.support.redis_server import redis_program
 from tests.support.waiting import eventually
 
 ODD_AND_LARGE = 2**62 + 1  # a double cannot hold it
+EDGE = 2**53 - 100
 BENCHMARK_KEY = "counter:__rand_int__"
 
 
@@ -23,6 +24,7 @@ BENCHMARK_KEY = "counter:__rand_int__"
 def server(new_store):
     store, large = new_store("sqlite"), {"start": ODD_AND_LARGE}
     tags = {"demo": {}, "order": {}, BENCHMARK_KEY: {}, "large-a": large, "large-b": large}
+    tags |= {"edge-a": {"start": EDGE}, "edge-b": {"start": EDGE}}
     headers = stock(store, **tags)
     with Server(store, config='auth = "token"', args=["--resp-port", 0, "--workers", 2]) as server:
         server.headers = headers
@@ -102,6 +104,9 @@ def test_node_clients_get_snowflakes_exactly(server, tmp_path):
         assert result["ids"] == sorted(set(result["ids"]))
         assert len(result["ids"]) == 5
         assert "Use INCR" in result["refusal"]
+        assert ["Use LPOP" in each for each in result["rounded"]] == [True] * 5
+        exact = [int(each) for each in result["edge"] if "Use LPOP" not in each]
+        assert exact == list(range(EDGE, EDGE + 44))
 
 
 def snippet(language: str, url: str) -> str:

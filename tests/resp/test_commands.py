@@ -24,7 +24,7 @@ async def test_counters_give_integers_and_lpop_gives_text(node):
 
 
 async def test_lpop_draws_every_kind_and_incr_only_counters(start):
-    node = await start(code={"links": {"tag": "demo"}})
+    node = await start(code={"links": {"tag": "demo", "key": "none"}})
     for key in ("snowflake/default", "snowflake/", "uuid/7", "ulid/", "code/links"):
         one, again, many, refused = await node.run(
             f"LPOP {key}", f"LPOP {key}", f"LPOP {key} 300", f"INCR {key}"

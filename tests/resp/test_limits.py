@@ -141,3 +141,11 @@ async def test_a_stop_answers_what_has_begun_and_then_closes(node, monkeypatch):
     assert await waiting.rest(end=False) == [1, "PONG"]
     assert await half_sent.rest(commands("PING")[9:], end=False) == ["PONG"]
     await asyncio.wait_for(stopping, 30)
+
+
+async def test_a_token_for_another_tag_takes_no_room(start):
+    node = await start(auth="token")
+    secret, _ = await create_token(node.service.records, tags=["other"])
+    node.service.budget.limit, node.service.budget.wait = 1, 0.01
+    with await node.service.budget.reserve(1):
+        assert await node.run(f"AUTH {secret}", "LPOP demo 5000") == ["OK", "NOPERM"]

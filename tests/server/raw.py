@@ -19,7 +19,7 @@ class Raw(NamedTuple):
 
 
 def message(target="/segment/demo", *headers, method="GET", version="1.1", body="") -> bytes:
-    lines = [f"{method} {target} HTTP/{version}", "Host: ids", *headers, "", body]
+    lines = [f"{method} {target} HTTP/{version}", "Host: localhost", *headers, "", body]
     return "\r\n".join(lines).encode("latin-1")
 
 

@@ -33,6 +33,12 @@ HEADERS = (
     *("Accept: */*", "accept: application/json", "ACCEPT: text/html, Application/JSON;q=0.5"),
     *("Accept: application/json;q=0", "Accept:application/json\t", "Accept: \xff\xfe"),
     *("Connection: keep-alive", "connection: Keep-Alive ", "Content-Length: 0", "X-Empty:"),
+    *(
+        "Origin: http://localhost",
+        "origin: null",
+        "Referer: http://a/",
+        "Sec-Fetch-Site: same-site",
+    ),
     *("Accept-Encoding: gzip", "Cookie: a=b; ;;", "X-Note: content-length: 5", "X-Odd: \x80\t!"),
     *("X-Long: " + "x" * 9000, "Range: bytes=0-0", "If-None-Match: *", "Accept-: application/json"),
 )

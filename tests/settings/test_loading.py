@@ -45,9 +45,72 @@ def test_what_kubernetes_sets_is_ignored(load):
         "SEGMENT_SERVICE_PORT": "80",
         "SEGMENT_PORT": "tcp://ids:80",
         "SEGMENT_PORT_80_TCP_PORT": "80",
-        "SEGMENT_WRITE_KEY": "another product's",
+        "SEGMENT_SERVICE_PORT_HTTP": "80",
+        "SEGMENT_SERVICE_SERVICE_HOST": "ids",
+        "SEGMENT_SERVICE_PORT_8080_TCP_ADDR": "ids",
+        "SEGMENT_WITNESS_SERVICE_PORT": "5432",
+        "SEGMENT_WITNESS_PORT": "tcp://db:5432",
+        "SEGMENT_DB_PORT_5432_TCP_PROTO": "tcp",
     }
     assert load(env=env).port == 8080
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "WRITE_KEY",
+        "API_KEY",
+        "API_HOST",
+        "KEY",
+        "DEBUG",
+        "ENDPOINT",
+        "SOURCE_ID",
+        "CDN_URL",
+        "SIZE",
+        "TOKEN",
+        "ENABLED",
+    ],
+)
+def test_other_programs_variables_do_no_harm(load, name):
+    assert load(env={f"SEGMENT_{name}": "https://example.com"}) == load()
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("SEGMENT_SERVICE_AUTH", "AUTH"),
+        ("SEGMENT_AUTH_MODE", "AUTH"),
+        ("SEGMENT_REQUIRE_AUTH", "AUTH"),
+        ("SEGMENT_ATUH", "AUTH"),
+        ("segment_auth", "AUTH"),
+        ("SEGMENTSERVICE_AUTH", "AUTH"),
+        ("SEGMENT_SERVICE_WITNESSES", "WITNESSES"),
+        ("SEGMENT_WITNESS", "WITNESSES"),
+        ("SEGMENT_WITNES_URLS", "WITNESSES"),
+        ("SEGMENT_STORE_URL", "STORES"),
+        ("SEGMENT_DATABASE_URL", "STORES"),
+        ("SEGMENT_SSL_CERT_FILE", "TLS_CERT"),
+        ("SEGMENT_CONFIG_FILE", "CONFIG"),
+        ("SEGMENT_SERVICE_DATA_DIR", "DATA_DIR"),
+        ("SEGMENT_CODE_LINKS_KEY", "CODE__NAME__KEY"),
+        ("SEGMENT_CODES__LINKS__KEY", "CODE__NAME__KEY"),
+    ],
+)
+def test_a_misspelt_variable_is_refused(load, name, meant):
+    with pytest.raises(ConfigError, match=f"{name}. Did you mean SEGMENT_{meant}\\?"):
+        load(env={name: "a value"})
+
+
+@pytest.mark.parametrize(
+    "name", ["CODE__LINKS__KEY", "AUTH", "STORES", "WITNESSES", "TLS_KEY", "DATA_DIR", "CONFIG"]
+)
+def test_an_empty_variable_that_bears_on_safety_is_refused(load, name):
+    with pytest.raises(ConfigError, match=f"SEGMENT_{name} is empty"):
+        load("[code.links]\ntag = 'links'", env={f"SEGMENT_{name}": ""})
+
+
+def test_a_flag_makes_up_for_an_empty_variable(load):
+    assert load(env={"SEGMENT_STORES": " "}, stores=["redis://a"]).stores == ("redis://a",)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +129,9 @@ def test_what_kubernetes_sets_is_ignored(load):
         ('compat = ["laef"]', {}, "'leaf' or 'tinyid'"),
         ('tls_key = "k"', {}, "set both or neither"),
         ("port = ", {}, "not valid TOML"),
+        ('witnesses = ""', {}, "witnesses is empty"),
+        ("", {"SEGMENT_BACKEND": "postgresql://db/ids"}, "Did you mean SEGMENT_STORES"),
+        ("", {"SEGMENT_HTPP__FAST": "1"}, "unknown variable SEGMENT_HTPP__FAST"),
         ("", {"SEGMENT_STORE": "x"}, "Did you mean SEGMENT_STORES"),
         ("", {"SEGMENT_SEGMENT_RUNWAY": "1"}, "Did you mean SEGMENT_SEGMENT__RUNWAY"),
         ("", {"SEGMENT_RUNWAY": "1"}, "Did you mean SEGMENT_SEGMENT__RUNWAY"),

@@ -14,7 +14,8 @@ from segment_service.admin.listing import SORTS, Listing, find_tags, percentage
 from segment_service.errors import BadInputError, UnavailableError
 from segment_service.node.budget import Share
 
-from .auth import Access, require_admin
+from .audit import audited
+from .auth import Access, reads_every_tag, require_admin
 from .batches import BUDGET
 from .bodies import NewTag, TagEdit, read_body
 from .operations import INTEGER, STRING, Operation, as_json, parameter, ref
@@ -66,6 +67,7 @@ OPERATIONS = {
 
 
 @routes.get("/admin/tags")
+@reads_every_tag
 async def list_tags(request: web.Request) -> web.Response:
     cluster, wanted = request.app[SERVICE].cluster, _wanted(request)
     known = max((len(master.rows) for master in cluster.listed), default=0)
@@ -121,18 +123,18 @@ async def _pieces(
 
 @routes.post("/admin/tags")
 async def create_tag(request: web.Request) -> web.Response:
-    admin = await require_admin(request)
+    await require_admin(request)
     fields = (await read_body(request, NewTag)).model_dump(exclude_none=True)
     name = fields.pop("name")
-    described = await request.app[SERVICE].tags.create(name, **fields)
-    log.info("token %s created tag %r with %r", admin, name, fields)
+    with audited(request, f"create tag {name[:130]!r} with {fields!r:.1000}"):
+        described = await request.app[SERVICE].tags.create(name, **fields)
     # Relative, so that it holds behind a proxy that adds a prefix.
     headers = {"Location": f"tags/{quote(name, safe='')}", **NO_STORE}
     return web.json_response(described, status=201, headers=headers)
 
 
 @routes.get(f"/admin/tags/{TAG}")
-@Access(lambda request: request.match_info["tag"])
+@Access(lambda request: request.match_info["tag"], reads=True)
 async def show_tag(request: web.Request) -> web.Response:
     described = await request.app[SERVICE].tags.show(request.match_info["tag"])
     return web.json_response(described, headers=NO_STORE)
@@ -141,10 +143,10 @@ async def show_tag(request: web.Request) -> web.Response:
 @routes.patch(f"/admin/tags/{TAG}")
 @Access(lambda request: request.match_info["tag"])
 async def edit_tag(request: web.Request) -> web.Response:
-    admin = await require_admin(request)
+    await require_admin(request)
     if not (fields := (await read_body(request, TagEdit)).model_dump(exclude_none=True)):
         raise BadInputError(f"nothing to change: give any of {', '.join(TagEdit.model_fields)}")
     name = request.match_info["tag"]
-    described = await request.app[SERVICE].tags.update(name, **fields)
-    log.info("token %s changed tag %r to %r", admin, name, fields)
+    with audited(request, f"change tag {name[:130]!r} to {fields!r:.1000}"):
+        described = await request.app[SERVICE].tags.update(name, **fields)
     return web.json_response(described, headers=NO_STORE)

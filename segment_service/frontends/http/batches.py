@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from aiohttp import hdrs, web
 
-from segment_service.core.kinds import Kind
-from segment_service.core.segment import MAX_BATCH
+from segment_service.core.kinds import Key
 from segment_service.node.budget import ReplyBudget, Share, free_count
+from segment_service.node.service import Service
 
 BUDGET = web.AppKey("budget", ReplyBudget)
 
@@ -22,14 +22,21 @@ _SHARE = web.RequestKey("share", Share)
 _PIECE = 64 * 1024
 
 
-async def make_room(request: web.Request, kind: Kind, count: int | str) -> None:
+async def make_room(
+    request: web.Request, service: Service, key: Key, count: int | str, token: str | None
+) -> None:
     """Call before drawing `count` IDs. It waits briefly for room, or raises `UnavailableError`.
 
     `count` may be text as the caller sent it. A bad one is left for `Service.issue` to refuse.
     """
-    text, free = str(count), free_count(kind)
-    if len(text) < 20 and text.isascii() and text.isdigit() and free < int(text) <= MAX_BATCH:
-        _hold(request, await request.app[BUDGET].reserve_ids(int(text)))
+    text, kind = str(count), service.generators[key.kind].kind
+    if (
+        len(text) < 20
+        and text.isascii()
+        and text.isdigit()
+        and free_count(kind) < int(text) <= kind.most
+    ):
+        _hold(request, await service.reserve_reply(key, int(text), token))
 
 
 async def make_room_for_bytes(request: web.Request, size: int) -> None:

@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from .auth import checks_own_token
+from .auth import needs_no_token
+from .problems import as_error
 from .replies import NO_STORE, TAG
 
 TEXT_HEADERS = {"Content-Type": "text/plain;charset=UTF-8", **NO_STORE}
@@ -42,7 +43,7 @@ def _spellings(path: str) -> str:
     return f"/{{spelling:/*{start}{end}/*}}"
 
 
-@checks_own_token
+@needs_no_token
 async def _options(request: web.Request) -> web.Response:
     return web.Response(headers={"Allow": "GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS"})
 
@@ -70,9 +71,9 @@ def json_reply(body: object, status: int = 200) -> web.Response:
 
 
 def error_reply(
-    request: web.Request, status: int, exception: str, message: str, **more: str
+    request: web.Request, status: int, code: str, exception: str, message: str, **more: str
 ) -> web.Response:
-    """`exception` is the Java class that the peer would have thrown."""
+    """`code` is ours, and `exception` the Java class that the peer would have thrown."""
     body = {
         "timestamp": time.time_ns() // 1_000_000,
         "status": status,
@@ -81,4 +82,4 @@ def error_reply(
         "message": message,
         "path": request.rel_url.raw_path,
     }
-    return json_reply(body | more, status)
+    return as_error(json_reply(body | more, status), code)

@@ -16,16 +16,17 @@ from segment_service import __version__
 from segment_service.admin.tags import describe
 from segment_service.cluster.cluster import Cluster
 from segment_service.errors import AuthError, BadInputError, UnavailableError
+from segment_service.node.callers import REQUEST_ERRORS, TOKEN_IDS
 from segment_service.node.merging import merge
 from segment_service.node.service import Service
 from segment_service.node.stats import Snapshot, TagStats, room
 from segment_service.settings.generators import known_layouts
 
-from .auth import Access
+from .auth import Access, reads_every_tag
 from .compat import mapped, path_parts
 from .listing import ORDERS, Listings
 from .operations import INTEGER, STRING, Operation, as_json, parameter
-from .problems import problem
+from .problems import as_error, problem
 from .replies import NO_STORE, SERVICE, SNAPSHOTS, SURVEYOR
 from .survey import differences_of
 from .verdict import SERIES_HALTED, SERIES_USED, failure_of, named_tags, verdict
@@ -35,6 +36,7 @@ leaf_routes = web.RouteTableDef()
 
 LISTINGS = web.AppKey("listings", Listings)
 PAGE_SIZE = 50
+_TOKENS_SHOWN = 10
 _SERIES_ISSUED = "segment_series_issued_total"
 _SCRIPTS = ("format.js", "server.js", "panels.js", "table.js", "forms.js", "editor.js", "main.js")
 
@@ -89,23 +91,24 @@ def _ask_for_token(request: web.Request, error: AuthError | UnavailableError) ->
     reply.set_status(refusal.status)
     for name, value in refusal.headers.items():
         reply.headers.setdefault(name, value)
-    return reply
+    return as_error(reply, error.code)
 
 
 @routes.get("/")
-@Access(refusal=_ask_for_token)
+@Access(refusal=_ask_for_token, reads=True)
 async def dashboard(request: web.Request) -> web.Response:
     return _page()
 
 
 @routes.get("/dashboard.json")
+@reads_every_tag
 async def dashboard_data(request: web.Request) -> web.Response:
     return web.json_response(await _data(request), headers=NO_STORE)
 
 
 @mapped(leaf_routes, "/cache")
 @mapped(leaf_routes, "/db")
-@Access(refusal=_ask_for_token)
+@Access(refusal=_ask_for_token, reads=True)
 async def leaf_table(request: web.Request) -> web.Response:
     """The dashboard, with a plain table in it for readers that run no scripts."""
     data = await _data(request)
@@ -152,6 +155,8 @@ async def _data(request: web.Request) -> dict[str, Any]:
         "protection": state["protection"],
         "witnesses": state["witnesses"],
         "series": _series(state),
+        "tokens": _most_first(state, TOKEN_IDS)[:_TOKENS_SHOWN],
+        "errors": _most_first(state, REQUEST_ERRORS),
         "layouts": [*dict.fromkeys([*generators, *known_layouts(generators)])],
         "loads": sum(state["loads"]),
         "load_seconds": state["load_seconds"],
@@ -186,6 +191,12 @@ def _series(state: Snapshot) -> list[dict[str, Any]]:
         }
         for name, values in found.items()
     ]
+
+
+def _most_first(state: Snapshot, metric: str) -> list[dict[str, str]]:
+    samples = [each for each in state["samples"] if each.name == metric and each.value]
+    samples.sort(key=lambda each: -each.value)
+    return [each.labels | {"count": str(each.value)} for each in samples]
 
 
 def _tag(name: str, stats: TagStats, cluster: Cluster) -> dict[str, Any]:

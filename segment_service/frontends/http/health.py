@@ -4,12 +4,13 @@ from aiohttp import web
 
 from segment_service.errors import BadInputError, UnavailableError
 
-from .auth import checks_own_token
+from .auth import needs_no_token
 from .operations import AS_TEXT, Operation, parameter
 from .replies import NO_STORE, SERVICE
 
 routes = web.RouteTableDef()
 
+HEALTH_CHECKS = ("/healthz", "/readyz")
 _CAUSES = "The dashboard and `doctor` give the cause"
 _KIND = parameter("kind", "Kinds of ID that must work, with commas between, or `all`.")
 OPERATIONS = {
@@ -19,13 +20,13 @@ OPERATIONS = {
 
 
 @routes.get("/healthz")
-@checks_own_token
+@needs_no_token
 async def healthz(request: web.Request) -> web.Response:
     return web.Response(text="ok", headers=NO_STORE)
 
 
 @routes.get("/readyz")
-@checks_own_token
+@needs_no_token
 async def readyz(request: web.Request) -> web.Response:
     """It needs no token, so it never names an address.
 

@@ -39,9 +39,9 @@ def _take(service: Service, generator: Generator) -> Handler:
         name = request.match_info.get(kind.parameter, kind.default or "")
         if service.needs_token or request.rel_url.raw_query_string:
             count, query = count_of(request), request.query
-            await make_room(request, kind, count)
-            token = bearer(request) if service.needs_token else None
-            ids = await service.issue(Key(kind.name, name), count, token=token, options=query)
+            key, token = Key(kind.name, name), bearer(request) if service.needs_token else None
+            await make_room(request, service, key, count, token)
+            ids = await service.issue(key, count, token=token, options=query)
         elif (one := generator.try_one(name)) is None:
             ids = await service.issue(Key(kind.name, name))
         elif isinstance(one, int | str):

@@ -9,12 +9,13 @@ from segment_service.core.kinds import Key
 from segment_service.core.layout import Layout
 from segment_service.errors import (
     BadInputError,
+    ConfigError,
     DisabledError,
     SegmentServiceError,
     UnknownTagError,
 )
 
-from .auth import Access, any_token, bearer
+from .auth import Access, bearer, no_tag, reads_no_tag
 from .compat import (
     MISSING_PARAMETER,
     TEXT_HEADERS,
@@ -24,6 +25,7 @@ from .compat import (
     parameters,
     path_parts,
 )
+from .problems import as_error
 from .replies import SERVICE, TAG
 
 routes = web.RouteTableDef()
@@ -48,40 +50,44 @@ async def segment(request: web.Request) -> web.Response:
     try:
         return await _issue(request, Key("segment", tag_of(request)))
     except (UnknownTagError, DisabledError) as error:
-        return _failure(request, _UNKNOWN_KEY, str(error))
+        return _failure(request, _UNKNOWN_KEY, error)
     except SegmentServiceError as error:
-        return _failure(request, _NO_IDS, str(error))
+        return _failure(request, _NO_IDS, error)
 
 
 @mapped(routes, f"/api/snowflake/get/{TAG}")
-@any_token
+@Access(no_tag)
 async def snowflake(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     settings = service.settings.snowflake.get(GENERATOR)
     if not settings or not settings.worker_range:
         cure = "give [snowflake.leaf] a worker_range above every worker id that Leaf nodes hold"
-        return _failure(request, _NOT_SET_UP, cure)
+        return _failure(request, _NOT_SET_UP, ConfigError(cure))
     try:
         return await _issue(request, Key("snowflake", GENERATOR))
     except SegmentServiceError as error:
-        return _failure(request, _NO_IDS, str(error))
+        return _failure(request, _NO_IDS, error)
 
 
 @mapped(routes, "/decodeSnowflakeId")
-@any_token
+@reads_no_tag
 async def decode_snowflake(request: web.Request) -> web.Response:
     text = (await parameters(request)).get("snowflakeId")
     if text is None:
         return error_reply(
-            request, 400, MISSING_PARAMETER, "give the ID as the parameter snowflakeId"
+            request,
+            400,
+            BadInputError.code,
+            MISSING_PARAMETER,
+            "give the ID as the parameter snowflakeId",
         )
     if not re.fullmatch(r"\+?[0-9]{1,19}", text):
-        return json_reply({"errorMsg": "snowflakeId must be a whole number of up to 19 digits"})
+        return _undecoded("snowflakeId must be a whole number of up to 19 digits")
     settings = request.app[SERVICE].settings.snowflake.get(GENERATOR)
     try:
         parts = (settings.id_layout if settings else Layout.preset("leaf")).decode(int(text))
     except BadInputError as error:
-        return json_reply({"errorMsg": str(error)})
+        return _undecoded(str(error))
     seconds, ms = divmod(parts.unix_ms or 0, 1000)
     local = datetime.fromtimestamp(seconds)  # Leaf writes it in the server's time zone
     return json_reply(
@@ -93,11 +99,15 @@ async def decode_snowflake(request: web.Request) -> web.Response:
     )
 
 
+def _undecoded(cause: str) -> web.Response:
+    return as_error(json_reply({"errorMsg": cause}), BadInputError.code)
+
+
 async def _issue(request: web.Request, key: Key) -> web.Response:
     [issued] = await request.app[SERVICE].issue(key, token=bearer(request))
     return web.Response(body=str(issued).encode(), headers=TEXT_HEADERS)
 
 
-def _failure(request: web.Request, code: int, cause: str) -> web.Response:
+def _failure(request: web.Request, code: int, error: SegmentServiceError) -> web.Response:
     message = f"Result{{id={code}, status=EXCEPTION}}"
-    return error_reply(request, 500, _EXCEPTION, message, detail=cause)
+    return error_reply(request, 500, error.code, _EXCEPTION, message, detail=str(error))

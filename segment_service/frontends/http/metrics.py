@@ -17,6 +17,7 @@ from segment_service.node.merging import merge
 from segment_service.node.stats import LOAD_BOUNDS, PROTECTIONS, Snapshot, TagStats, room
 from segment_service.system.tasks import in_turns
 
+from .auth import reads_every_tag
 from .operations import AS_TEXT, Operation
 from .replies import NO_STORE, SERVICE, SNAPSHOTS, SURVEYOR
 from .survey import Survey, is_disabled
@@ -39,6 +40,7 @@ _PER_TAG = {
 
 
 @routes.get("/metrics")
+@reads_every_tag
 async def metrics(request: web.Request) -> web.Response:
     service, survey = request.app[SERVICE], await request.app[SURVEYOR].latest()
     state = await merge(await request.app[SNAPSHOTS](None))

@@ -11,7 +11,8 @@ from segment_service.core.decode import UUID_VERSIONS
 from segment_service.core.kinds import Kind
 from segment_service.core.segment import MAX_LEASE
 
-from .auth import any_token
+from .auth import reads_no_tag
+from .health import HEALTH_CHECKS
 from .issuing import paths_of
 from .modules import route_modules
 from .openapi_schemas import SCHEMAS as _SCHEMAS
@@ -35,7 +36,7 @@ OPERATIONS = {
 _PROBLEMS = {
     400: "`bad_request`: the detail names the argument and what it may be.",
     401: "`unauthorized`: the token is missing, unknown or revoked.",
-    403: "`forbidden`: the token is for other tags, or is not an admin token.",
+    403: "`forbidden`: the token is for other tags, is read-only, or is not an admin token.",
     404: "`unknown_tag`: no tag or generator has this name.",
     409: "The `code` names the conflict, such as `exhausted`, `disabled` or `exists`.",
     413: "`too_large`: the body is too large.",
@@ -53,7 +54,7 @@ _BEARER: list[dict[str, list[str]]] = [{"token": []}]
 
 
 @routes.get("/openapi.json")
-@any_token
+@reads_no_tag
 async def openapi(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     kinds = [generator.kind for generator in service.generators.values()]
@@ -121,7 +122,7 @@ def document(kinds: Iterable[Kind], needs_token: bool) -> dict[str, Any]:
     paths: dict[str, Schema] = {}
     for route, given in _operations(kinds).items():
         method, path = route.split()
-        guarded = given.admin or (needs_token and path not in ("/healthz", "/readyz"))
+        guarded = given.admin or (needs_token and path not in HEALTH_CHECKS)
         paths.setdefault(path, {})[method] = _described(path, given, guarded)
     return {
         "openapi": "3.1.0",

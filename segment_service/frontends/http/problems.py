@@ -15,6 +15,13 @@ log = logging.getLogger(__name__)
 
 _CODES = {404: "not_found", 405: "method_not_allowed"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+ERROR_CODE = web.ResponseKey("error_code", str)
+
+
+def as_error(reply: web.Response, code: str) -> web.Response:
+    """Have the reply counted as an error, whatever its form and status."""
+    reply[ERROR_CODE] = code
+    return reply
 
 
 def problem(status: int, code: str, detail: str) -> web.Response:
@@ -25,12 +32,13 @@ def problem(status: int, code: str, detail: str) -> web.Response:
         "code": code,
         "detail": detail,
     }
-    return web.Response(
+    reply = web.Response(
         status=status,
         body=json.dumps(body).encode(),
         content_type="application/problem+json",
         headers=NO_STORE | _HEADERS.get(status, {}),
     )
+    return as_error(reply, code)
 
 
 @web.middleware

@@ -11,7 +11,7 @@ from segment_service.core.times import parse_time
 from segment_service.errors import BadInputError
 from segment_service.settings.generators import known_layouts
 
-from .auth import Access, any_token
+from .auth import Access, reads_no_tag
 from .operations import (
     AS_IDS,
     DIGITS,
@@ -29,7 +29,7 @@ from .replies import SERVICE, ids_reply
 routes = web.RouteTableDef()
 
 _for_the_codes_tag = Access(
-    lambda request: request.app[SERVICE].codes.scope(request.match_info["name"])
+    lambda request: request.app[SERVICE].codes.scope(request.match_info["name"]), reads=True
 )
 _NUMBERS = ("version", "unix_ms", "rollback", "datacenter", "worker", "sequence")
 _DECODED: Schema = {
@@ -85,7 +85,7 @@ async def id_behind_code(request: web.Request) -> web.StreamResponse:
 
 # The usual pattern for a segment leaves out braces, which a pasted UUID may have.
 @routes.get("/decode/{id:[^/]+}")
-@any_token
+@reads_no_tag
 async def decode_id(request: web.Request) -> web.Response:
     layouts = known_layouts(request.app[SERVICE].settings.snowflake)
     layout = find_layout(request.query.get("layout") or "default", layouts)
@@ -93,7 +93,7 @@ async def decode_id(request: web.Request) -> web.Response:
 
 
 @routes.get("/bounds")
-@any_token
+@reads_no_tag
 async def bounds_of_span(request: web.Request) -> web.Response:
     query = request.query
     if "from" not in query or "to" not in query:

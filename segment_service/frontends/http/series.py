@@ -14,6 +14,7 @@ from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.series.ledger import DEFAULT_LIMIT, Ledger
 from segment_service.stores.series.base import PAGE
 
+from .audit import audited
 from .auth import Access, bearer, checks_own_token
 from .batches import make_room, make_room_for_bytes, streamed
 from .bodies import Body, read_body
@@ -36,7 +37,9 @@ KEY_HEADER = "Idempotency-Key"
 _PATH = "/series/{name:[^/]+}"
 _BYTES_PER_ENTRY = 200
 
-covers_series = Access(lambda request: f"{SERIES.name}/{request.match_info['name']}")
+
+def _series_scope(request: web.Request) -> str:
+    return f"{SERIES.name}/{request.match_info['name']}"
 
 
 class Void(
@@ -67,8 +70,9 @@ async def draw(request: web.Request) -> web.Response:
         # A scope in the body would be lost, and the number would come from the wrong counter.
         raise BadInputError("this route takes no body: put scope, date and count in the query")
     key, count = Key(SERIES.name, request.match_info["name"]), count_of(request)
-    await make_room(request, SERIES, count)
-    numbers = await request.app[SERVICE].issue(key, count, token=bearer(request), options=options)
+    service, token = request.app[SERVICE], bearer(request)
+    await make_room(request, service, key, count, token)
+    numbers = await service.issue(key, count, token=token, options=options)
     if wants_json(request.headers.get(hdrs.ACCEPT, "")):
         return streamed(request, [json.dumps({"ids": numbers}).encode()], JSON)
     return streamed(request, ["\n".join(map(str, numbers)).encode()], TEXT)
@@ -81,15 +85,18 @@ def _ledger(request: web.Request) -> Ledger:
 
 
 @routes.post(f"{_PATH}/void")
-@covers_series
+@Access(_series_scope)
 async def void(request: web.Request) -> web.Response:
     ledger, body = _ledger(request), await read_body(request, Void)
-    entry = await ledger.void(body.scope or "", body.number, body.reason)
+    where = f" in the scope {body.scope!r:.200}" * bool(body.scope)
+    number = f"{body.number!r:.300} of series {request.match_info['name']!r}{where}"
+    with audited(request, f"void {number}, for {body.reason!r:.600}"):
+        entry = await ledger.void(body.scope or "", body.number, body.reason)
     return web.json_response(entry, headers=NO_STORE)
 
 
 @routes.get(f"{_PATH}/ledger")
-@covers_series
+@Access(_series_scope, reads=True)
 async def entries(request: web.Request) -> web.Response:
     scope, limit = _one(request, "scope"), _one(request, "limit") or str(DEFAULT_LIMIT)
     if not re.fullmatch("[0-9]{1,9}", limit):

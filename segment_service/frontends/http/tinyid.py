@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
 
 from segment_service.core.kinds import SEGMENT, Key
 from segment_service.core.segment import MAX_BATCH, MAX_ID, MAX_LEASE
-from segment_service.errors import AuthError, ExhaustedError, SegmentServiceError, UnknownTagError
+from segment_service.errors import (
+    AuthError,
+    BadInputError,
+    ExhaustedError,
+    SegmentServiceError,
+    UnknownTagError,
+)
 from segment_service.node.service import Service
 
 from .auth import bearer, checks_own_token
@@ -22,6 +29,7 @@ from .compat import (
     mapped,
     parameters,
 )
+from .problems import as_error
 from .replies import SERVICE, list_reply
 
 routes = web.RouteTableDef()
@@ -58,10 +66,13 @@ async def _ids(request: web.Request, form: bytes, *, simple: bool) -> web.Respon
     size = given.get("batchSize", "").strip() or "1"
     if not re.fullmatch(r"[+-]?[0-9]{1,20}", size) or int(size) not in _JAVA_INT:
         message = f"batchSize must be a whole number of 32 bits, not {size[:40]!r}"
-        return error_reply(request, 400, WRONG_TYPE, message)
+        return error_reply(request, 400, BadInputError.code, WRONG_TYPE, message)
     count = min(int(size), MAX_BATCH)
-    # Not in `_answer`, which would turn its 503 into a 200.
-    await make_room(request, SEGMENT, count)
+    if tag := given.get("bizType"):
+        # Not in `_answer`, which would turn its 503 into a 200. But that refuses a wrong token.
+        with suppress(AuthError):
+            key = Key(SEGMENT.name, tag)
+            await make_room(request, request.app[SERVICE], key, count, _token(request, given))
 
     async def issue(service: Service, key: Key, token: str | None) -> web.Response:
         ids = await service.issue(key, count, token=token) if count > 0 else []
@@ -90,13 +101,17 @@ async def _answer(
     try:
         if not tag:
             raise AuthError("to TinyID, no token is good for no tag")
-        token = given.get("token") or bearer(request)
-        if service.needs_token:  # first, so that a stranger cannot learn which tags exist
-            await service.tokens.check(token, tag)
+        key, token = Key(SEGMENT.name, tag), _token(request, given)
+        await service.authorize(key, token)  # first, so that strangers cannot learn what exists
         await service.watch.admit(tag)
-        return await issue(service, Key("segment", tag), token)
+        return await issue(service, key, token)
     except SegmentServiceError as error:
-        return web.Response(body=b"", headers=TEXT_HEADERS) if simple else _failure(error, tag)
+        reply = web.Response(body=b"", headers=TEXT_HEADERS) if simple else _failure(error, tag)
+        return as_error(reply, error.code)
+
+
+def _token(request: web.Request, given: Mapping[str, str]) -> str | None:
+    return given.get("token") or bearer(request)
 
 
 def _headers(simple: bool) -> Mapping[str, str]:

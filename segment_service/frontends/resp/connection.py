@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from segment_service.core.kinds import Id
+from segment_service.core.kinds import Id, Key
 from segment_service.errors import UnavailableError
 from segment_service.node.budget import Share
 from segment_service.node.connections import BaseConnection, BaseConnections
 from segment_service.node.service import Service
 from segment_service.system.tasks import Background
 
-from .draws import AS_INTEGER, ID_TYPES, Draw, Draws
+from .draws import ID_TYPES, Draw
 from .parsing import ProtocolError
 from .pipeline import COMMANDS_PER_TURN, Begun, Pipeline, Step
 from .replies import array_in_pieces
@@ -28,7 +28,6 @@ class Shared(NamedTuple):
     """What all connections use."""
 
     service: Service
-    draws: Draws
     tasks: Background
     refusal: Callable[[Exception], bytes]
 
@@ -40,9 +39,9 @@ class RespConnection(BaseConnection):
         super().__init__(connections)
         self.session = session
         self._shared = shared
-        self._known = shared.draws.known
-        self._allowed = session.allowed if shared.service.needs_token else None
-        self._pipeline = Pipeline(session, self._known, shared.refusal)
+        self._known = session.draws.known
+        self._allowed = session.allowed
+        self._pipeline = Pipeline(session, shared.refusal)
         self._drained: asyncio.Future[None] | None = None
 
     def data_received(self, data: bytes) -> None:
@@ -52,13 +51,14 @@ class RespConnection(BaseConnection):
             if draw is None:
                 if not (data := self._answer_repeats(data)):
                     return
-            elif self._allowed is None or draw.scope in self._allowed:
+            elif (tally := self._allowed.get(draw.scope)) is not None:
                 issued = draw.try_one(draw.name)
                 if isinstance(issued, ID_TYPES):
+                    tally.ids += 1
                     self._write(draw.reply(issued))
                     return
                 if issued is not None:
-                    self._answer([Begun(draw, issued)])
+                    self._answer([Begun(draw, issued, tally)])
                     return
         if not self._closing:
             self._pipeline.feed(data)
@@ -81,13 +81,14 @@ class RespConnection(BaseConnection):
         draw = self._known.get(command)
         if draw is None or draw.try_range is None:
             return data
-        if self._allowed is not None and draw.scope not in self._allowed:
+        if (tally := self._allowed.get(draw.scope)) is None:
             return data
         times = len(data) // len(command)
         if times > COMMANDS_PER_TURN or not data.startswith(command * times):
             return data
-        ids = tuple(draw.try_range(draw.name, times))
-        self._write(AS_INTEGER * len(ids) % ids)
+        ids = draw.try_range(draw.name, times)
+        tally.ids += len(ids)
+        self._write(draw.reply_to_each(ids))
         return data[len(ids) * len(command) :]
 
     def _advance(self) -> None:
@@ -96,6 +97,7 @@ class RespConnection(BaseConnection):
             return
         if not (self._busy or self._unread):
             self._answer(self._pipeline.run())
+            self._known = self.session.draws.known  # CLIENT SETINFO may have changed it
         if self._closing or self._ended or self._transport.is_closing():
             return
         if self._pipeline.held > _READ_AHEAD:
@@ -142,19 +144,22 @@ class RespConnection(BaseConnection):
     async def _finish(self, step: Begun | Draw | Call) -> bytes:
         """Returns as much of the reply as has not been sent."""
         if isinstance(step, Begun):
-            return step.draw.reply((await self._ids(step.draw, step.ids))[0])
+            [issued] = await self._ids(step.draw, step.ids)
+            step.tally.ids += 1
+            return step.draw.reply(issued)
         if not isinstance(step, Draw):
             return await step()
         if step.count == 1 or step.is_counter:
             return step.reply((await self._ids(step))[-1])
-        with await self._shared.service.budget.reserve_ids(step.count) as share:
+        key, token = Key(step.kind, step.name), self.session.token
+        with await self._shared.service.reserve_reply(key, step.count, token) as share:
             if not self._closing:
                 await self._send_pieces(await array_in_pieces(await self._ids(step)), share)
         return b""
 
     async def _ids(self, draw: Draw, begun: Awaitable[Sequence[Id]] | None = None) -> Sequence[Id]:
         try:
-            return await (begun or self._shared.draws.issue(draw, self.session.token))
+            return await (begun or self.session.draws.issue(draw, self.session.token))
         except UnavailableError as error:
             self._pipeline.note_failure(draw, error)
             raise

@@ -14,10 +14,14 @@ from .parsing import encode
 from .replies import id_as_text, id_in_array, quoted
 
 ID_TYPES = (int, str)
-AS_INTEGER = b":%d\r\n"
 LONGEST_KNOWN = 300  # bytes of a command that is remembered
 
-_as_integer = AS_INTEGER.__mod__
+Reply = Callable[[Any], bytes]
+
+_AS_INTEGER = b":%d\r\n"
+_as_integer = _AS_INTEGER.__mod__
+# A parser may add a digit's character code before it takes that of "0" away.
+_EXACT_IN_JAVASCRIPT = 2**53 - ord("9")
 _COUNTERS = (SEGMENT.name, SEQUENCE.name)
 _CONSECUTIVE = {"consecutive": "true"}
 _SPARE_COMMANDS = 1 << 15  # kept besides two for each tag in use
@@ -25,6 +29,18 @@ _SPARE_COMMANDS = 1 << 15  # kept besides two for each tag in use
 
 def _never(name: str) -> None:
     return None
+
+
+def for_javascript(refusal: Callable[[Exception], bytes]) -> Reply:
+    """Writes an integer only if it is safe from rounding, which would make two IDs into one."""
+
+    def as_integer(issued: int) -> bytes:
+        if issued <= _EXACT_IN_JAVASCRIPT:
+            return _as_integer(issued)
+        text = "this key's IDs have reached 2^53, where a JavaScript client rounds integers"
+        return refusal(BadInputError(text, hint="Use LPOP, which gives them as exact text"))
+
+    return as_integer
 
 
 @dataclass(slots=True)
@@ -36,18 +52,21 @@ class Draw:
     name: str
     scope: str | None
     count: int
-    reply: Callable[[Any], bytes]  # to a command for one ID; of INCRBY, given its last ID
+    is_counter: bool  # INCR or INCRBY
+    reply: Reply  # to a command for one ID; of INCRBY, given its last ID
     try_range: Callable[[str, int], range] | None  # serves many of it at once, if it is INCR TAG
 
-    @property
-    def is_counter(self) -> bool:
-        return self.reply is _as_integer
+    def reply_to_each(self, ids: range) -> bytes:
+        if self.reply is _as_integer:
+            return _AS_INTEGER * len(ids) % tuple(ids)
+        return b"".join(map(self.reply, ids))
 
 
 class Draws:
     """Reads issuing commands, and remembers them by their bytes, since clients repeat them."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, as_integer: Reply = _as_integer) -> None:
+        self._as_integer = as_integer
         self.known: dict[bytes, Draw] = {}
         self._service = service
         self._try_range = service.allocator.try_range
@@ -79,18 +98,18 @@ class Draws:
         if name and not generator.kind.parameter:
             raise UnknownTagError(f"{kind} IDs have no names: the key is {kind}/")
         count = 1 if number is None else _count(number, min(generator.kind.most, MAX_BATCH))
-        reply: Callable[[Any], bytes] = id_as_text if number is None else id_in_array
-        if command != b"LPOP":
+        reply: Reply = id_as_text if number is None else id_in_array
+        if is_counter := command != b"LPOP":
             if kind not in _COUNTERS:
                 raise BadInputError(
                     f"{command.decode()} is for tags and sequence/ keys. Use LPOP for {kind} IDs, "
                     "which gives them as exact text"
                 )
-            reply = _as_integer
+            reply = self._as_integer
         try_one = self._try_one[kind] if count == 1 else _never
-        is_incr_tag = kind == SEGMENT.name and count == 1 and reply is _as_integer
+        is_incr_tag = kind == SEGMENT.name and count == 1 and is_counter
         try_range = self._try_range if is_incr_tag else None
-        return Draw(try_one, kind, name, generator.scope(name), count, reply, try_range)
+        return Draw(try_one, kind, name, generator.scope(name), count, is_counter, reply, try_range)
 
 
 def _count(number: bytes, most: int) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from segment_service.core.kinds import Id
 from segment_service.errors import SegmentServiceError, UnavailableError
+from segment_service.node.callers import Tally
 
 from .draws import ID_TYPES, LONGEST_KNOWN, Draw
 from .parsing import Parser, ProtocolError
@@ -19,6 +20,7 @@ class Begun(NamedTuple):
 
     draw: Draw
     ids: asyncio.Future[Sequence[Id]]
+    tally: Tally
 
 
 # A reply, or what stands for one. Nothing runs after a `Draw` or a call until that has ended.
@@ -26,14 +28,11 @@ Step = bytes | Begun | Draw | Call
 
 
 class Pipeline:
-    __slots__ = ("_failed", "_known", "_parser", "_refusal", "has_more", "session")
+    __slots__ = ("_failed", "_parser", "_refusal", "has_more", "session")
 
-    def __init__(
-        self, session: Session, known: dict[bytes, Draw], refusal: Callable[[Exception], bytes]
-    ) -> None:
+    def __init__(self, session: Session, refusal: Callable[[Exception], bytes]) -> None:
         self.session = session
         self.has_more = False  # the last run may have left whole commands
-        self._known = known
         self._refusal = refusal
         self._parser = Parser()
         self._failed: dict[tuple[str, str, int], UnavailableError] = {}
@@ -88,18 +87,19 @@ class Pipeline:
             start = parser.start
             end = parser.data.find(b"*", start + 1, start + LONGEST_KNOWN)
             command = parser.data[start : end if end > 0 else start + LONGEST_KNOWN]
-            if draw := self._known.get(command):
+            if draw := session.draws.known.get(command):
                 parser.start += len(command)
                 return draw if session.queued is None else session.queue(draw, len(command))
         words = parser.next_command()
         return None if words is None else session.run(words)
 
     def _try(self, draw: Draw) -> Step:
-        if not self.session.may_draw(draw.scope):
+        if (tally := self.session.tally_for(draw.scope)) is None:
             return draw
         if self._failed and (error := self._failed.get((draw.kind, draw.name, draw.count))):
             return self._refusal(error)
         issued = draw.try_one(draw.name)
         if isinstance(issued, ID_TYPES):
+            tally.ids += 1
             return draw.reply(issued)
-        return draw if issued is None else Begun(draw, issued)
+        return draw if issued is None else Begun(draw, issued, tally)

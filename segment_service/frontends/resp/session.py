@@ -6,6 +6,7 @@ from functools import partial
 
 from segment_service import __version__
 from segment_service.errors import AuthError, BadInputError, SegmentServiceError
+from segment_service.node.callers import Tally
 from segment_service.node.service import Service
 
 from . import commands
@@ -24,6 +25,7 @@ _INFO = (
     b"segment_service_version:%s\r\n\r\n# Persistence\r\nloading:0\r\n\r\n"
     b"# Replication\r\nrole:master\r\n\r\n# Cluster\r\ncluster_enabled:0\r\n"
 ) % (_REDIS_VERSION, __version__.encode())
+_JAVASCRIPT_CLIENTS = (b"ioredis", b"iovalkey", b"node-redis")
 _BEFORE_AUTH = (b"AUTH", b"HELLO", b"QUIT", b"RESET")
 _NEVER_QUEUED = (b"MULTI", b"EXEC", b"DISCARD", b"QUIT", b"RESET")
 
@@ -32,14 +34,17 @@ Outcome = bytes | Draw | Call
 
 
 class Session:
-    def __init__(self, service: Service, draws: Draws, number: int) -> None:
+    def __init__(
+        self, service: Service, draws: Draws, javascript_draws: Draws, number: int
+    ) -> None:
         self.token: str | None = None
         self.queued: deque[list[bytes] | Draw] | None = None  # between MULTI and EXEC
-        self.allowed: set[str | None] = set()  # scopes that the token covered a moment ago
+        self.allowed: dict[str | None, Tally] = {}  # the scopes that it could draw a moment ago
         self.due: deque[list[bytes] | Draw] | None = None  # released by EXEC, to run first
         self.has_quit = False
         self._service = service
-        self._draws = draws
+        self.draws = draws
+        self._javascript_draws = javascript_draws
         self._number = number
         self._queued_bytes = 0
         self._spoiled = False  # a queued command was refused, so EXEC must fail
@@ -49,13 +54,13 @@ class Session:
     def is_known(self) -> bool:
         return self.token is not None or not self._service.needs_token
 
-    def may_draw(self, scope: str | None) -> bool:
-        """From memory. After False, `Service.issue` says why not."""
-        if scope in self.allowed or not self._service.needs_token:
-            return True
-        if allowed := self.token is not None and self._service.tokens.allows(self.token, scope):
-            self.allowed.add(scope)
-        return allowed
+    def tally_for(self, scope: str | None) -> Tally | None:
+        """None unless memory shows that it may draw. `Service.issue` then says why not."""
+        if scope in self.allowed:
+            return self.allowed[scope]
+        if tally := self._service.authorize_at_once(self.token or "", scope):
+            self.allowed[scope] = tally
+        return tally
 
     def run(self, words: list[bytes]) -> Outcome:
         """Raises the error to reply with."""
@@ -70,7 +75,7 @@ class Session:
             self._spoiled = self.queued is not None
             raise
         if name in commands.DRAWS:
-            return self._draws.read(words)
+            return self.draws.read(words)
         run: Callable[..., Outcome] = getattr(self, f"_{name.decode().lower()}")
         return run(*words[1:])
 
@@ -165,7 +170,12 @@ class Session:
                 return bulk(self._name) if self._name else null
             case b"ID", 0:
                 return b":%d\r\n" % self._number
-            case (b"SETINFO", 2) | (b"NO-EVICT" | b"NO-TOUCH", 1):
+            case b"SETINFO", 2:
+                field, value = arguments
+                if field.upper() == b"LIB-NAME" and value.startswith(_JAVASCRIPT_CLIENTS):
+                    self.draws = self._javascript_draws
+                return OK
+            case b"NO-EVICT" | b"NO-TOUCH", 1:
                 return OK
             case b"TRACKING" | b"CACHING", _:
                 raise BadInputError("an ID must never come from a cache. Turn client caching off")

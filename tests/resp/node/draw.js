@@ -19,6 +19,12 @@ console.log(
         ...(await Promise.all([nodeRedis.incr("demo"), nodeRedis.incr("demo")])),
         ...(await nodeRedis.multi().incr("demo").incr("demo").exec()),
       ],
+      rounded: [
+        await nodeRedis.incr("large-a").catch(refusal),
+        await nodeRedis.incrBy("large-a", 5).catch(refusal),
+        ...(await Promise.all([1, 2, 3].map(() => nodeRedis.incr("large-a").catch(refusal)))),
+      ],
+      edge: await Promise.all(Array.from({ length: 200 }, () => nodeRedis.incr("edge-a").then(String, refusal))),
       refusal: await nodeRedis.get("demo").catch(refusal),
     },
     ioredis: {
@@ -30,6 +36,12 @@ console.log(
         ...(await ioredis.pipeline().incr("demo").incr("demo").exec()).map(([, id]) => id),
         ...(await ioredis.multi().incr("demo").incr("demo").exec()).map(([, id]) => id),
       ],
+      rounded: [
+        await ioredis.incr("large-b").catch(refusal),
+        await ioredis.incrby("large-b", 5).catch(refusal),
+        ...(await Promise.all([1, 2, 3].map(() => ioredis.incr("large-b").catch(refusal)))),
+      ],
+      edge: await Promise.all(Array.from({ length: 200 }, () => ioredis.incr("edge-b").then(String, refusal))),
       refusal: await ioredis.get("demo").catch(refusal),
     },
   }),

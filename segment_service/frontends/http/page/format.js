@@ -25,7 +25,7 @@ function short(value) {
 }
 
 const exact = (digits) => BigInt(digits).toLocaleString("en");
-const plural = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s"}`;
+const plural = (count, noun) => `${exact(count)} ${noun}${Number(count) === 1 ? "" : "s"}`;
 
 function span(seconds) {
   if (seconds > 365 * 86400) return "> 1 year";

@@ -2,7 +2,7 @@
 
 const PROTECTION = {
   witnessed: ["witnessed", "good", "Witnesses confirm every range, so a failover or restore repeats no ID."],
-  claiming: ["claiming", "warn", "This server asks the witnesses, but they are not required yet, or too few are sound."],
+  claiming: ["claiming", "warn", "This server asks the witnesses, but they are not required yet, or too few are sound and apart from the masters."],
   guard: ["guard only", "", "No witness. After a failover or restore, counters skip ahead or the store halts."],
 };
 
@@ -55,6 +55,14 @@ function seriesEntry({ name, issued, used, halted }) {
   return entry(name, halted ? "halted" : percent(used), halted ? "bad" : fullness(used) || "good", notes);
 }
 
+const tokenEntry = ({ token, name, count }) => entry(name || token, short(count), "", [name && token, plural(count, "ID")]);
+const errorEntry = ({ protocol, code, count }) => entry(code, short(count), "", [protocol === "resp" ? "Redis protocol" : "HTTP"]);
+
+function fillOrHide(list, entries) {
+  list.parentElement.hidden = !entries.length;
+  fill(list, entries);
+}
+
 function showPanels(data) {
   const { verdict, tone, notices } = data.health;
   showHealth(verdict, tone, notices.length ? sentence(notices[0].text) : "");
@@ -76,7 +84,8 @@ function showPanels(data) {
   put($("#protection-note"), meaning);
   fill($("#witnesses"), data.witnesses.map(witnessEntry));
   fill($("#leases"), data.leases.map(leaseEntry));
-  $("#series").parentElement.hidden = !data.series.length;
-  fill($("#series"), data.series.map(seriesEntry));
+  fillOrHide($("#series"), data.series.map(seriesEntry));
+  fillOrHide($("#tokens"), data.tokens.map(tokenEntry));
+  fillOrHide($("#errors"), data.errors.map(errorEntry));
   fill($("#decode select"), data.layouts.map((name) => new Option(name)));
 }

@@ -13,7 +13,7 @@ class Refusal extends Error {
 
 async function ask(path, { method = "GET", body, token = sessionStorage.getItem(TOKEN) } = {}) {
   if (token && /[^ -~]/.test(token)) throw new Refusal(401, "that is not a token");
-  const headers = { Accept: "application/json" };
+  const headers = { Accept: "application/json", "X-Requested-With": "segment-service" };
   if (token) headers.Authorization = `Bearer ${token}`;
   if (body) headers["Content-Type"] = "application/json";
   const signal = AbortSignal.timeout(body ? 60000 : 20000);

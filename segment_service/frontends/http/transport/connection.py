@@ -14,7 +14,7 @@ from typing import Any
 from aiohttp import web
 
 from segment_service.node.connections import BaseConnection, BaseConnections, Tls
-from segment_service.settings.model import HttpSettings
+from segment_service.node.service import Service
 
 from .fast_path import FastPath, PendingReply
 from .first_request import FirstRequests
@@ -41,10 +41,11 @@ class Connections(BaseConnections):
         self,
         server: web.Server,
         fast_path: FastPath | None,
-        settings: HttpSettings,
+        service: Service,
         tls: Tls | None = None,
     ) -> None:
-        super().__init__(settings, tls)
+        super().__init__(service.settings.http, tls)
+        self._errors = service.callers.errors
         self.server = server
         self.answer: _Answer = fast_path.answer if fast_path else _decline
         self._fast_path = fast_path
@@ -55,6 +56,9 @@ class Connections(BaseConnections):
             self._first.adopt(accepted)
         else:
             self._keep(accepted, b"")
+
+    def count_error(self, code: str) -> None:
+        self._errors["http", code] += 1
 
     def refresh(self) -> None:
         if self._fast_path:
@@ -184,7 +188,7 @@ class Connection(BaseConnection):
             pending.ids.add_done_callback(partial(self._write_pending, pending))
             return
         if self._handler is None:
-            self._handler = Handler(self._all.server, self._answered)
+            self._handler = Handler(self._all.server, self._answered, self._all.count_error)
             self._handler.is_last = self._all.stopping
             self._handler.connection_made(self._transport)
         self._handler.data_received(request)
@@ -193,7 +197,8 @@ class Connection(BaseConnection):
         if ids.cancelled():
             self.abort()
             return
-        reply = pending.reply()  # even for a caller that has left, or its error would be logged
+        # Even for a caller that has left, or its error would be logged.
+        reply = pending.reply(self._all.count_error)
         if not self._transport.is_closing():
             self._write(reply)
         self._answered(pending.as_last is None)
@@ -209,6 +214,7 @@ class Connection(BaseConnection):
 
     def _refuse(self, error: RefusedError) -> None:
         log.debug("refused a request: %s", error)
+        self._all.count_error(error.code)
         self._write(problem_bytes(error, close=True))
         self._close()
 

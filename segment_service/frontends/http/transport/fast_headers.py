@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from segment_service.frontends.http.replies import wants_json
+from segment_service.frontends.http.sites import BROWSER_HEADERS, names_loopback
 
 from .framing import BLANK_LINE, MAX_HEADERS, MAX_LINE
 from .wire import ReplyTemplate
@@ -22,15 +23,17 @@ _LONGEST_NAME = 64
 _UNUSUAL = frozenset(
     b"transfer-encoding content-encoding expect upgrade proxy-connection sec-websocket-key1"
     b" idempotency-key".split()
-)
-_MEANINGFUL = (b"connection", b"authorization", b"accept", b"content-length")
+) | {name.lower().encode() for name in BROWSER_HEADERS}
+_MEANINGFUL = (b"connection", b"authorization", b"accept", b"content-length", b"host")
 
 Caller = tuple[bytes, ReplyTemplate]  # its token, and the template that it accepts
 _Names = tuple[bytes, ...]  # how a block spells each of _MEANINGFUL; empty for one that it lacks
 
 
 class HeaderBlocks:
-    def __init__(self, text: ReplyTemplate, json: ReplyTemplate) -> None:
+    def __init__(self, text: ReplyTemplate, json: ReplyTemplate, *, is_local: bool) -> None:
+        """With `is_local`, the host must be a loopback name."""
+        self._is_local = is_local
         self.known: dict[bytes, Caller] = {}
         self._text, self._json = text, json
         self._names: dict[tuple[bytes, ...], _Names] = {}
@@ -68,6 +71,7 @@ class HeaderBlocks:
             or len(spelled) + 2 != block.count(b"\n")  # a header is repeated or folded
             or (names[0] and fields[names[0]].lower() != b"keep-alive")
             or (names[3] and fields[names[3]] != b"0")
+            or (self._is_local and not names_loopback(fields[names[4]].decode("latin-1")))
         ):
             self._parser = self._new_parser()
             return None

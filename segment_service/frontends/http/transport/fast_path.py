@@ -5,23 +5,19 @@ what request lines and blocks of headers mean, but never whether a tag exists.
 """
 
 import asyncio
-import logging
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from segment_service.core.kinds import SEGMENT, Id, Key
-from segment_service.errors import SegmentServiceError
+from segment_service.node.callers import Tally, as_expected
 from segment_service.node.service import Service
-from segment_service.records.tokens import Tokens
 from segment_service.system.tasks import Background
 
 from .fast_headers import HeaderBlocks
 from .fast_routes import Route, RouteTable
 from .framing import BLANK_LINE
 from .wire import ReplyTemplate, problem_bytes
-
-log = logging.getLogger(__name__)
 
 _SPARE_LINES = 1 << 15  # kept besides two for each tag in use
 _LONGEST_LINE = 400
@@ -37,18 +33,20 @@ class PendingReply(NamedTuple):
 
     ids: asyncio.Future[Sequence[Id]]
     template: ReplyTemplate
+    tally: Tally | None  # None if `Service.issue` counts them
     as_last: Callable[[bytes], bytes] | None = None  # rewrites a reply that ends the connection
 
-    def reply(self) -> bytes:
+    def reply(self, count_error: Callable[[str], None]) -> bytes:
         try:
-            reply = self.template.reply_all(self.ids.result())
-        except SegmentServiceError as error:
+            ids = self.ids.result()
+        except Exception as caught:
+            error = as_expected(caught)
+            count_error(error.code)
             reply = problem_bytes(error)
-        except Exception:
-            log.exception("a request on the fast path broke")
-            broken = SegmentServiceError("an internal error; the server's log has the cause")
-            broken.code, broken.status = "internal", 500
-            reply = problem_bytes(broken)
+        else:
+            reply = self.template.reply_all(ids)
+            if self.tally:
+                self.tally.ids += len(ids)
         return self.as_last(reply) if self.as_last else reply
 
 
@@ -58,11 +56,14 @@ class FastPath:
         self._waits = Background()  # each ends by itself, at the latest when the service closes
         self._table = RouteTable(service, self._waits)
         self._tokens = service.tokens if service.needs_token else None
-        self._allowed: set[tuple[bytes, str | None]] = set()
+        self._anonymous = service.callers.anonymous
+        self._allowed: dict[tuple[bytes, str | None], Tally] = {}
         self._allowed_as_of: float | None = None
         self._routes: dict[bytes, Route] = {}
         self._keyed_routes: dict[bytes, Route] = {}
-        self._blocks = HeaderBlocks(self._table.text, self._table.json)
+        self._blocks = HeaderBlocks(
+            self._table.text, self._table.json, is_local=service.settings.auth is None
+        )
         self._callers = self._blocks.known
         self._try_segment = self._table.try_one[SEGMENT.name]
 
@@ -79,20 +80,29 @@ class FastPath:
         if caller is None:
             return None
         issue, name, scope, own_template, secret = route
-        if self._tokens and not self._allows(self._tokens, secret or caller[0], scope):
+        tally: Tally | None = self._anonymous
+        if (tokens := self._tokens) is not None:
+            if tokens.read_at != self._allowed_as_of:
+                self._allowed_as_of = tokens.read_at
+                self._allowed.clear()
+            secret = secret or caller[0]
+            tally = self._allowed.get((secret, scope)) or self._authorize(secret, scope)
+        if tally is None:
             return None
         template = caller[1] if own_template is None else own_template
         issued = issue(name)
         if isinstance(issued, int):
+            tally.ids += 1
             body = template.body % issued
             return template[len(body)] + body
         if isinstance(issued, str):
+            tally.ids += 1
             return template.reply(issued)
         # Many tags may need their first load at once. Leaf and TinyID have their own errors.
         if issue is self._try_segment and own_template is None:
             ids = self._service.issue(Key(SEGMENT.name, name), token=caller[0].decode())
-            issued = self._waits.spawn(ids)
-        return None if issued is None else PendingReply(issued, template)
+            return PendingReply(self._waits.spawn(ids), template, None)
+        return None if issued is None else PendingReply(issued, template, tally)
 
     def answer_last(self, data: bytes) -> bytes | PendingReply | None:
         """As `answer`, for a request that says `Connection: close`, in HTTP/1.1 or 1.0."""
@@ -114,16 +124,11 @@ class FastPath:
         for template in self._table.templates:
             template.clear()
 
-    def _allows(self, tokens: Tokens, secret: bytes, scope: str | None) -> bool:
+    def _authorize(self, secret: bytes, scope: str | None) -> Tally | None:
         """Hashing costs as much as all the rest, so a yes stands until the next refresh or read."""
-        if tokens.read_at != self._allowed_as_of:
-            self._allowed_as_of = tokens.read_at
-            self._allowed.clear()
-        if (secret, scope) in self._allowed:
-            return True
-        if allowed := bool(secret) and tokens.allows(secret, scope):
-            self._allowed.add((secret, scope))
-        return allowed
+        if tally := self._service.authorize_at_once(secret, scope):
+            self._allowed[secret, scope] = tally
+        return tally
 
     def _read_keyed(self, data: bytes, line: bytes) -> tuple[Route, bytes] | None:
         """A draw from a ledger: its route, and the request without its key, which never repeats."""

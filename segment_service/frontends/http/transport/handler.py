@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import hdrs, web
 
-from segment_service.frontends.http.problems import problem
+from segment_service.frontends.http.problems import ERROR_CODE, problem
 
 from .framing import MALFORMED, MAX_BODY, MAX_HEAD
 from .wire import SERVER
@@ -18,11 +18,19 @@ _NEVER = 1e9  # the connection keeps the time limits
 
 
 class Handler(web.RequestHandler):
-    """`answered` is told of each reply, and whether the connection stays open after it."""
+    """`answered` is told of each reply, and whether the connection stays open after it.
 
-    __slots__ = ("_answered", "is_last")
+    `count_error` is told the code of each error.
+    """
 
-    def __init__(self, server: web.Server, answered: Callable[[bool], None]) -> None:
+    __slots__ = ("_answered", "_count_error", "is_last")
+
+    def __init__(
+        self,
+        server: web.Server,
+        answered: Callable[[bool], None],
+        count_error: Callable[[str], None],
+    ) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -33,12 +41,15 @@ class Handler(web.RequestHandler):
             auto_decompress=False,
         )
         self._answered = answered
+        self._count_error = count_error
         self.is_last = False  # the next reply ends the connection
 
     def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
     ) -> Coroutine[Any, Any, tuple[web.StreamResponse, bool]]:
         resp.headers[hdrs.SERVER] = SERVER
+        if len(resp) and (code := resp.get(ERROR_CODE)):  # a missing key is slow to look up
+            self._count_error(code)
         if self.is_last:
             resp.force_close()
         return super().finish_response(request, resp, start_time)
