@@ -1,3 +1,6 @@
+# The image listens on all addresses, so it does not start until it has a store and `auth` is set:
+#
+#   docker run -p 8080:8080 -e SEGMENT_STORES -e SEGMENT_WITNESSES -e SEGMENT_AUTH=token IMAGE
 FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
@@ -12,7 +15,6 @@ RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin segment \
     && install --directory --owner segment /var/lib/segment-service
 COPY --from=build /opt/segment-service /opt/segment-service
 
-# Listening on all addresses needs a named store: set SEGMENT_STORES.
 ENV PATH=/opt/segment-service/bin:$PATH \
     SEGMENT_HOST=0.0.0.0 \
     SEGMENT_DATA_DIR=/var/lib/segment-service

@@ -1,4 +1,5 @@
 # Prometheus rules; see docs/monitoring.md. Only the first depends on the scrape job's name.
+# Scrape with a token from `segment-service token create --read-only`.
 groups:
   - name: segment-service
     rules:
@@ -79,7 +80,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has witnesses, but cannot rely on them alone after a rewind"
-          cure: Run `doctor`. If they are not required yet, give every server the setting and run `witness require`.
+          cure: Run `doctor`. If they are not required yet, give every server the setting and run `witness require`. If one is on a master's server, move it.
 
       - alert: SegmentLoadsFailing
         expr: increase(segment_load_failures_total[2m]) > 0

@@ -1,15 +1,17 @@
-# One server on PostgreSQL, with a second one as its witness. Keep the two volumes on different
-# disks, and never restore both.
+# One server that needs tokens, on PostgreSQL. Its witness is an empty database on another machine,
+# since one disk or one backup must not hold both. docs/witnesses.md says why.
 # The password goes into a URL, so keep to letters and digits.
 #
 #   export POSTGRES_PASSWORD=...
+#   export WITNESS_URL=postgresql://ids:PASSWORD@other-machine/ids_witness
 #   docker compose -f config/compose.yaml up --detach --wait
 #   docker compose -f config/compose.yaml exec ids segment-service tag create order
-#   curl localhost:8080/segment/order
+#   TOKEN=$(docker compose -f config/compose.yaml exec -T ids segment-service token create)
+#   curl -H "Authorization: Bearer $TOKEN" localhost:8080/segment/order
 name: segment-service
 
 services:
-  postgres: &database
+  postgres:
     image: postgres:17
     environment:
       POSTGRES_USER: ids
@@ -24,17 +26,13 @@ services:
       retries: 30
     restart: unless-stopped
 
-  witness:
-    <<: *database
-    volumes:
-      - witness:/var/lib/postgresql/data
-
   ids:
     build: ..
     command: [serve, --migrate]
     environment:
       SEGMENT_STORES: postgresql://ids:${POSTGRES_PASSWORD}@postgres/ids
-      SEGMENT_WITNESSES: postgresql://ids:${POSTGRES_PASSWORD}@witness/ids
+      SEGMENT_WITNESSES: ${WITNESS_URL:?give the URL of a database on another machine}
+      SEGMENT_AUTH: token
     ports:
       - 127.0.0.1:8080:8080
     volumes:
@@ -42,11 +40,8 @@ services:
     depends_on:
       postgres:
         condition: service_healthy
-      witness:
-        condition: service_healthy
     restart: unless-stopped
 
 volumes:
   postgres:
-  witness:
   marks:

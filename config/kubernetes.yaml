@@ -1,8 +1,13 @@
-# Three servers that need tokens, and a job that migrates the stores. See docs/operations.md.
+# Three servers that need tokens, and a job that migrates the store and its witness, which is a
+# database on another server. See docs/operations.md.
 # Replace both `image` lines with your build of the Dockerfile, and make the two secrets:
 #
-#   kubectl create secret generic segment-service --from-literal=stores='postgresql://ids_server:...'
-#   kubectl create secret generic segment-service-owner --from-literal=stores='postgresql://ids_owner:...'
+#   kubectl create secret generic segment-service \
+#     --from-literal=stores='postgresql://ids_server:PASSWORD@db-a/ids' \
+#     --from-literal=witnesses='postgresql://ids_server:PASSWORD@db-b/ids'
+#   kubectl create secret generic segment-service-owner \
+#     --from-literal=stores='postgresql://ids_owner:PASSWORD@db-a/ids' \
+#     --from-literal=witnesses='postgresql://ids_owner:PASSWORD@db-b/ids'
 #   kubectl apply -f config/kubernetes.yaml
 #   kubectl exec segment-service-0 -- segment-service token create --admin
 ---
@@ -24,12 +29,15 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: migrate
-          image: segment-service:0.1.0
+          image: segment-service
           args: [migrate]
           env:
             - name: SEGMENT_STORES
               valueFrom:
                 secretKeyRef: {name: segment-service-owner, key: stores}
+            - name: SEGMENT_WITNESSES
+              valueFrom:
+                secretKeyRef: {name: segment-service-owner, key: witnesses}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -70,12 +78,15 @@ spec:
             matchLabels: {app.kubernetes.io/name: segment-service}
       containers:
         - name: server
-          image: segment-service:0.1.0
+          image: segment-service
           args: [serve]
           env:
             - name: SEGMENT_STORES
               valueFrom:
                 secretKeyRef: {name: segment-service, key: stores}
+            - name: SEGMENT_WITNESSES
+              valueFrom:
+                secretKeyRef: {name: segment-service, key: witnesses}
             - {name: SEGMENT_AUTH, value: token}
             - {name: SEGMENT_LOG_FORMAT, value: json}
           ports:

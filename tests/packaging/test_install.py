@@ -24,6 +24,10 @@ def test_the_image_steps_and_a_git_install_migrate_and_serve(tmp_path, new_store
     assert "store" in refused.stderr
     assert "Traceback" not in refused.stderr
 
+    env = image.env | {"SEGMENT_STORES": new_store("sqlite")}
+    refused = run_cli(*image.default_command, launcher=image.entrypoint, env=env, check=False)
+    assert (refused.returncode, "SEGMENT_AUTH=token" in refused.stderr) == (2, True)
+
     for kind in ("postgres", "mariadb", "redis"):
         server = migrate_and_serve(image, new_store(kind), serve)
     image.check_health(server.port)
