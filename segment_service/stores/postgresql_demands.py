@@ -26,7 +26,10 @@ def add_demands(options: Options) -> None:
     name = options.left.get("service") or os.getenv("PGSERVICE")
     service = _service(name, options) if name else {}
     for option, variable in _MET.items():
-        if value := options.text(option) or service.get(option) or os.getenv(variable):
+        value = options.text(option)  # an empty one counts: a bare `requiressl` means true
+        if value is None:
+            value = service.get(option) or os.getenv(variable) or None
+        if value is not None:
             options.left[option] = value
     for option, (variable, harmless) in _UNMET.items():
         given = {

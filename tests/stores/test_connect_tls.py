@@ -107,7 +107,8 @@ async def test_postgresql_verifies_as_libpq_and_pgjdbc_do(
 
 
 @pytest.mark.parametrize(
-    "option", ["ssl=true", "sslrootcert=system", "requiressl=1", "channel_binding=require"]
+    "option",
+    ["ssl=true", "sslrootcert=system", "requiressl=1", "requiressl", "channel_binding=require"],
 )
 async def test_postgresql_never_falls_back_to_plain_text(postgres_url, opened, option):
     assert "rejected SSL" in await outcome(opened(f"{postgres_url}?{option}"))
