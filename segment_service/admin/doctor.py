@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from segment_service.cluster import stripes
-from segment_service.cluster.cluster import Cluster
+from segment_service.cluster.cluster import Cluster, server_of
 from segment_service.cluster.master import Master
 from segment_service.core import rewind
 from segment_service.errors import SegmentServiceError, UnavailableError
@@ -73,10 +71,10 @@ async def _witnesses(cluster: Cluster) -> Report:
         except UnavailableError as error:
             findings = [as_finding(error, witness.address)]
         master = cluster.master_beside(witness)
-        if other := master.address if master else servers.get(_server_of(witness.address)):
+        if other := master.address if master else servers.get(server_of(witness.address)):
             text = f"is on the same server as {other}, so one restore would take both back"
             findings.append(Finding("risk", text, "Move the witness to an independent server"))
-        servers.setdefault(_server_of(witness.address), witness.address)
+        servers.setdefault(server_of(witness.address), witness.address)
         report += [(witness.address, finding) for finding in findings]
     if witnesses.removed and witnesses.listed:
         level = Finding("note", "every witness was removed", "Take them out of the settings")
@@ -97,11 +95,6 @@ async def _witnesses(cluster: Cluster) -> Report:
         text = "rewind guard: a master that goes back in time makes IDs skip ahead, or halts"
         level = Finding("ok", text)
     return [*report, ("protection", level)]
-
-
-def _server_of(address: str) -> object:
-    url = urlsplit(address)
-    return url.netloc or Path(url.path).parent
 
 
 def _roster(cluster: Cluster) -> Iterator[Finding]:

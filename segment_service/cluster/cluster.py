@@ -288,13 +288,17 @@ class _HomeRecords(RecordStore):
         return await self._master().store.put(key, value, version)
 
 
+def server_of(address: str) -> object:
+    """The host and port; for a file or a socket, where it lies."""
+    url = urlsplit(address)
+    return url.netloc or PurePath(url.path).parent
+
+
 def _is_one_server(master: Master, witness: Witness) -> bool:
     """By what the servers say of themselves, since one can have two names, and two one proxy."""
-    if not (master.store.has_server or witness.store.has_server):
-        return PurePath(master.address).parent == PurePath(witness.address).parent
     ours, theirs = (each.partition("/")[0] for each in (master.identity, witness.life.identity))
     if master.trust.life is None or {ours, theirs} & {"", UNKNOWN}:
-        return urlsplit(master.address).netloc == urlsplit(witness.address).netloc
+        return server_of(master.address) == server_of(witness.address)
     return (ours, master.trust.life.boot) == (theirs, witness.life.boot)
 
 

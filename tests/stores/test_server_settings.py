@@ -3,6 +3,8 @@
 import pytest
 
 from segment_service.errors import StoreSetupError
+from segment_service.node.service import build_cluster
+from segment_service.settings import Settings
 from segment_service.stores.schema import VERSIONS
 from tests.adoption.peers import make_tinyid, once, tinyid_reserves
 from tests.http.stocked import QUICK, scrape, stock
@@ -132,3 +134,22 @@ def test_a_witness_on_its_masters_server_is_not_the_level_witnessed(serve, new_s
     eventually(lambda: server.get("/snowflake").status == 200)
     assert server.get("/dashboard.json").json()["witnesses"][0]["votes"]
     assert scrape(server)["segment_protection", "claiming"] == 1
+
+
+@pytest.mark.parametrize(
+    ("store", "witness", "is_beside"),
+    [
+        ("sqlite:////a/ids.db", "sqlite:////a/witness.db", True),
+        ("sqlite:////a/ids.db", "sqlite:////b/witness.db", False),
+        ("sqlite:////a/ids.db", "postgresql:///ids?host=/run/b", False),
+        ("postgresql:///ids?host=/run/a", "postgresql:///witness?host=/run/a", True),
+        ("postgresql:///ids?host=/run/a", "postgresql:///witness?host=/run/b", False),
+        ("postgresql://a/ids", "postgresql://a/witness", True),
+        ("postgresql://a/ids", "postgresql://b/witness", False),
+    ],
+)
+def test_servers_that_have_not_answered_are_told_apart_by_address(
+    tmp_path, store, witness, is_beside
+):
+    cluster = build_cluster(Settings(stores=[store], witnesses=[witness], data_dir=tmp_path))
+    assert bool(cluster.master_beside(cluster.witnesses.listed[0])) == is_beside
