@@ -107,7 +107,7 @@ class Service:
 
         `count` may be text as the caller sent it.
         """
-        tally = await self.authorize(key, token) if self.needs_token else self.callers.anonymous
+        tally = await self.authorize(key, token)
         if (generator := self.generators.get(key.kind)) is None:
             kinds = ", ".join(sorted(self.generators))
             raise UnknownTagError(f"there is no kind of ID {key.kind[:64]!r}: use one of {kinds}")
