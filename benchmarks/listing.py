@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.bench import Bench, megabytes, spread, table
 from benchmarks.loads import cores, pin, wrk
-from segment_service.frontends.http.dashboard import PAGE_SIZE
+from segment_service.frontends.http.dashboard.data import PAGE_SIZE
 from tests.support.sql import sql
 
 TAGS = 100_000

@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
+from segment_service.core.kinds import SEGMENT
 from segment_service.errors import UnavailableError
-from segment_service.node.budget import FREE_IDS, ReplyBudget
+from segment_service.node.budget import ReplyBudget, free_count
 
 
 async def queued(budget, size):
@@ -32,7 +33,7 @@ async def test_a_full_budget_refuses_large_replies_and_lets_smaller_ones_pass():
     with pytest.raises(UnavailableError, match="ask for fewer"):
         await budget.reserve(50)
     await budget.reserve(10)
-    await budget.reserve_ids(FREE_IDS)
+    await budget.reserve_ids(SEGMENT, free_count(SEGMENT))
     assert (budget.used, budget.refused) == (60, 1)
 
 

@@ -1,4 +1,4 @@
-"""The generator that CONTRIBUTING.md walks through is one module, and needs no other edit."""
+"""The generator that CONTRIBUTING.md walks through is one module, and one line in a list."""
 
 import asyncio
 import re
@@ -6,35 +6,36 @@ import sys
 
 import pytest
 
-from segment_service import AsyncClient, generators
+from segment_service import AsyncClient
 from segment_service.core.kinds import Key
 from segment_service.frontends.http.transport.fast_path import FastPath
+from segment_service.generators.kinds import GENERATORS
 from segment_service.node.service import Service
 from segment_service.settings import Settings
 from tests.http.stocked import bearing, new_token, scrape, stock
 from tests.support.product import ROOT
 
 SOURCE = re.search(r"(?s)```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text())[1]
-LAUNCH = (
-    "import sys; from segment_service import cli, generators;"
-    "generators.__path__.append(sys.argv.pop(1)); cli.main()"
-)
+LAUNCH = f"""{SOURCE}
+from segment_service import cli
+from segment_service.generators.kinds import GENERATORS
+GENERATORS.append(Hexadecimal)
+cli.main()
+"""
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """A folder that counts as part of `generators/`, with the new module in it."""
-    (folder := tmp_path / "generators").mkdir()
-    (folder / "hexadecimal.py").write_text(SOURCE)
-    monkeypatch.setattr(generators, "__path__", [*generators.__path__, str(folder)])
-    yield folder
-    sys.modules.pop("segment_service.generators.hexadecimal", None)
+def listed():
+    exec(SOURCE, module := {})
+    GENERATORS.append(module["Hexadecimal"])
+    yield
+    GENERATORS.pop()
 
 
-def test_it_gets_routes_openapi_token_scopes_and_metrics(folder, serve, sqlite_url):
+def test_it_gets_routes_openapi_token_scopes_and_metrics(serve, sqlite_url):
     admin = stock(sqlite_url, order={"start": 254}, user={})
     only_order = bearing(new_token(sqlite_url, tags=["order"]))
-    launcher = (sys.executable, "-c", LAUNCH, folder)
+    launcher = (sys.executable, "-c", LAUNCH)
     server = serve(sqlite_url, config='auth = "token"', launcher=launcher)
     assert server.get("/hex/order?count=3", headers=only_order).text == "fe\nff\n100"
     assert server.get("/hex/order", headers=only_order).text == "101"
@@ -46,7 +47,7 @@ def test_it_gets_routes_openapi_token_scopes_and_metrics(folder, serve, sqlite_u
     assert scrape(server, admin)["segment_hex_ids_issued_total"] == 4
 
 
-async def test_it_takes_the_fast_path(folder, tmp_path):
+async def test_it_takes_the_fast_path(listed, tmp_path):
     service = Service(Settings(data_dir=tmp_path))
     await service.start()
     try:
@@ -58,7 +59,7 @@ async def test_it_takes_the_fast_path(folder, tmp_path):
     assert reply.endswith(b"\r\n\r\na")
 
 
-async def test_an_embedded_client_draws_it(folder, sqlite_url, tmp_path, monkeypatch):
+async def test_an_embedded_client_draws_it(listed, sqlite_url, tmp_path, monkeypatch):
     monkeypatch.setenv("SEGMENT_DATA_DIR", str(tmp_path))
     await asyncio.to_thread(stock, sqlite_url, order={"start": 255})
     async with AsyncClient(sqlite_url, timeout=60) as client:

@@ -17,7 +17,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError, StoreSetupError
 from segment_service.stores.opening import open_store
-from segment_service.stores.sql import SqlStore
+from segment_service.stores.sql.store import SqlStore
 from segment_service.stores.urls import parse_url
 
 _SCAN_SECONDS = 600  # a column with no index is read whole

@@ -6,12 +6,12 @@ from dataclasses import replace
 from segment_service.cluster import stripes
 from segment_service.cluster.cluster import Cluster, server_of
 from segment_service.cluster.master import Master
-from segment_service.core import rewind
 from segment_service.errors import SegmentServiceError, UnavailableError
+from segment_service.safety.rules import Loss
 from segment_service.stores.base import Finding, Rows, State
 
 from .differences import differences
-from .tags import Table, headroom
+from .table import Table, headroom
 
 Report = list[tuple[str, Finding]]  # what each finding is about
 
@@ -35,10 +35,7 @@ async def examine(cluster: Cluster) -> Report:
             report.append((master.address, as_finding(error, master.address)))
             continue
         if master in cluster.roster.members:
-            if doubt := master.trust.why_not():
-                finding = as_finding(doubt, master.address)
-                findings.append(finding if master.halted else replace(finding, level="note"))
-            findings += _counters(master, read, cluster.witnesses.exact)
+            findings += await _standing(master, read, cluster.witnesses.whole)
             read_from.append(master)
             for row in read.rows:
                 table.setdefault(row.biz_tag, {})[master] = row
@@ -82,7 +79,7 @@ async def _witnesses(cluster: Cluster) -> Report:
         level = as_finding(lack)
     elif cluster.protection == "witnessed":
         level = Finding("ok", "witnessed: a master that goes back in time is put right exactly")
-    elif witnesses.exact:
+    elif witnesses.whole:
         text = "only the rewind guard covers a restore of a server that holds a witness too"
         level = Finding("note", text, "Add a witness elsewhere, and remove that one")
     elif witnesses.required:
@@ -110,17 +107,19 @@ def _roster(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("risk", "a move of the home is unfinished", "Run `master move-home` again")
 
 
+async def _standing(master: Master, read: Rows, whole: bool) -> list[Finding]:
+    if not (doubt := master.guard.why_not()):
+        return list(_counters(master, read, whole))
+    finding = as_finding(doubt, master.address)
+    if not master.guard.halted and await master.guard.foresee() in (Loss.NONE, Loss.WITNESSED):
+        return [replace(finding, level="note")]
+    return [finding]
+
+
 def _counters(master: Master, read: Rows, exact: bool) -> Iterator[Finding]:
-    # The marks were loaded before the rows were read.
-    rewound = [
-        row.biz_tag
-        for row in read.rows
-        if rewind.went_back(
-            row.max_id, master.marks[row.biz_tag].counter, row.identity, read.identity
-        )
-    ]
+    rewound = master.tags.behind(read)  # the marks were loaded before the rows were read
     present = {row.biz_tag for row in read.rows}
-    if missing := [tag for tag in master.marks.by_tag if tag not in present]:
+    if missing := [tag for tag in master.tags.marks.all.tags if tag not in present]:
         text = f"has lost tags that this node knew: {_some(missing)}"
         yield Finding("note", text, "Create each again with a --start above every ID it issued")
     if rewound and exact:

@@ -11,13 +11,13 @@ from segment_service.cluster.membership import (
     HOME_TRUST_SECONDS,
     LOCAL_PREFIX,
     MEMBERSHIP_KEY,
-    STORE_KEY,
 )
 from segment_service.errors import UnavailableError
-from segment_service.generators.snowflake.era import fence_lost_leases
 from segment_service.records.copies import is_shared, merge
-from segment_service.records.update import Value, update_record
-from segment_service.stores.base import Change, Row, Store
+from segment_service.records.leases import FENCE_KEY, LOST_KEY, Fence, LostLeases
+from segment_service.records.stored import Value, decode, encode, update_record
+from segment_service.safety.rules import Loss, Majority
+from segment_service.stores.base import STORE_KEY, Change, Row, Store
 from segment_service.system.tasks import chunks, on_each
 
 from .masters import find_member, need_all_but, replace_membership
@@ -36,28 +36,55 @@ async def move_home(
     need_all_but(cluster, record, {record.home} if lost else set())
     answering = {master.uuid: master for master in cluster.roster.members if master.up}
     old, new = answering.get(record.home), answering[target]
+    await cluster.need_sound_counters()
     record = await replace_membership(cluster, record, replace(record, moving=True))
     seconds = HOME_TRUST_SECONDS + cluster.settings.store_timeout
     if not old:
         say("the old home's counters are unknown: restripe with --floor to keep /sequence in order")
     say(f"waiting {seconds:g} s, until no server relies on the old home")
     await asyncio.sleep(seconds)
+    await cluster.need_sound_counters()
+    changes = [master.guard.changes for master in answering.values()]
+    # The move loses nothing, so what was repaired for the old home's term is so for the new one's.
+    terms = {old.term_name or "": new.term_name or ""} if old else {}
+    if old:
+        await old.leases.read()
+        await old.leases.cut_off_writes()
     for master in answering.values():
         if master is not new:
-            await _copy_records(master.store, new.store, only_shared=master is not old)
-    if not old and lost_leases_seconds:
-        await fence_lost_leases(new.store, lost_leases_seconds)
-        say(
-            "running servers keep their Snowflake worker ids. Any other server waits"
-            f" {lost_leases_seconds:g} s for one, unless witnesses are required"
-        )
+            await _copy_records(master.store, new.store, terms, only_shared=master is not old)
+    if not old:
+        await _fence_lost_leases(cluster, new, lost_leases_seconds or 0, say)
     await _raise_counters(new, list(answering.values()))
+    await move_series(old, new, terms)
+    await cluster.connect()
+    if changes != [master.guard.changes for master in answering.values()]:
+        raise UnavailableError("a master came back during the move", hint="Run the command again")
     moved = replace(record, home=target, moving=False, moves=record.moves + 1)
-    await move_series(old, new, record, moved)
     await replace_membership(cluster, record, moved)
 
 
-async def _copy_records(source: Store, target: Store, *, only_shared: bool) -> None:
+async def _fence_lost_leases(
+    cluster: Cluster, home: Master, seconds: float, say: Callable[[str], None]
+) -> None:
+    """Close the worker ids for as long as a lease in the lost home may last."""
+    if await cluster.witnesses.look() is Majority.WHOLE:
+        await home.leases.recall()
+        await home.leases.rename_fence(Loss.WITNESSED)
+        return
+    await home.leases.rename_fence(Loss.BOUNDED)
+    if seconds:
+        lost = LostLeases((await home.store.records(LOST_KEY)).now_ms, round(seconds * 1000))
+        await update_record(home.store, LOST_KEY, lambda _: encode(lost))
+        say(
+            "running servers keep their Snowflake worker ids."
+            f" Any other server waits {seconds:g} s for one"
+        )
+
+
+async def _copy_records(
+    source: Store, target: Store, terms: dict[str, str], *, only_shared: bool
+) -> None:
     present = (await target.records("")).items
     for key, record in (await source.records("")).items.items():
         if is_shared(key):  # the target may know of a revocation that the source does not
@@ -67,7 +94,11 @@ async def _copy_records(source: Store, target: Store, *, only_shared: bool) -> N
         if only_shared or key in (STORE_KEY, MEMBERSHIP_KEY) or key.startswith(LOCAL_PREFIX):
             continue
         version = present[key].version if key in present else None
-        if not await target.put(key, record.value, version):
+        value = record.value
+        if key == FENCE_KEY:
+            fence = decode(Fence, value)
+            value = encode(replace(fence, term=terms.get(fence.term, "")))
+        if not await target.put(key, value, version):
             raise UnavailableError("another command is moving the home. Try again")
 
 

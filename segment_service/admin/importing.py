@@ -11,8 +11,9 @@ from segment_service.stores.base import Change, Row, State
 from segment_service.stores.fields import check_name, check_number
 
 from .saving import Saving
+from .table import Table, read_table
 from .tagfile import Entry
-from .tags import Table, Tags, advanced, check_tag, missing_rows, read_table, refuse_twin, striped
+from .tags import Tags, advanced, check_tag, missing_rows, refuse_twin, striped
 
 _ATTEMPTS = 3  # each reads every tag again
 
@@ -113,7 +114,7 @@ def _rows(entry: Entry, targets: Sequence[Master], old: dict[Master, Row]) -> di
         rows = striped(blank, targets, stripe.get("delta"), stripe.get("remainder"))
         if existing:  # an earlier import may have reached only some masters
             rows = missing_rows(existing, rows)
-        rows = {m: row._replace(identity=m.identity, **fields) for m, row in rows.items()}
+        rows = {m: row._replace(term=m.term_name, **fields) for m, row in rows.items()}
         for row in rows.values():
             check_tag(row)
     for master, row in existing.items():

@@ -87,7 +87,7 @@ def _collect(used: dict[str, float], master: Master, folded: str, rows: list[Row
     for row in rows:
         name = row.biz_tag
         if folded in name.casefold() or folded in (row.description or "").casefold():
-            name = master.rows.get(name, row).biz_tag  # a server holds this string already
+            name = master.table.rows.get(name, row).biz_tag  # a server holds this string already
             share = 0 if row.state == State.RETIRED else share_used(row.max_id, row.ceiling)
             used[name] = max(share, used.get(name, 0))
 

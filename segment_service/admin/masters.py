@@ -3,23 +3,26 @@
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
 from segment_service.cluster.membership import (
     MEMBERSHIP_KEY,
-    STORE_KEY,
     MembershipRecord,
     newest,
 )
 from segment_service.cluster.roster import listed_twice
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
-from segment_service.generators.snowflake.registry import begin_era
-from segment_service.stores.base import RACES, Change, Record, State, Store
+from segment_service.records.leases import LEASE_PREFIX, leases_by_key
+from segment_service.records.stored import decode, encode
+from segment_service.safety.rules import Loss
+from segment_service.stores.base import STORE_KEY, Change, Record, State, Store
+from segment_service.system.races import Races
 from segment_service.system.tasks import chunks, on_each
 
 from . import witnesses
+from .first_term import begin_first_term
 from .sharing import sharing_peer, still_shared
 
 
@@ -32,37 +35,39 @@ class _Standing:
 
     @property
     def membership(self) -> MembershipRecord | None:
-        return MembershipRecord.parse(self.stored.value) if self.stored else None
+        return decode(MembershipRecord, self.stored.value) if self.stored else None
 
 
 async def migrate(cluster: Cluster, *, adopt: bool = False) -> dict[Master, bool]:
     """Upgrade every listed store and make them one set of masters. Says which were upgraded."""
     await on_each(cluster.listed, lambda master: master.store.check_schema(or_older=True))
     upgraded = {master: await master.store.migrate(adopt=adopt) for master in cluster.listed}
-    for _ in range(RACES):
-        if await _join([await _standing(master.store) for master in cluster.listed]):
-            await cluster.connect()
-            await begin_era(cluster.home)
-            # Any master may become the home and then be restored to now. It must not look new.
-            await on_each(cluster.roster.members, lambda master: begin_era(master.store))
-            if cluster.witnesses.listed:
-                await witnesses.prepare(cluster, may_require=not adopt)
-            return upgraded
-    raise UnavailableError("other commands keep changing the list of masters. Try again")
+    races = Races("the list of masters")
+    while True:
+        races.count_try()
+        listed = [await _standing(master.store) for master in cluster.listed]
+        for each in listed:
+            await begin_first_term(each.store)
+        if await _join(cluster, listed):
+            break
+    await cluster.connect(may_judge=True)
+    if cluster.witnesses.listed:
+        await witnesses.prepare(cluster, may_require=not adopt)
+    return upgraded
 
 
 async def _standing(store: Store) -> _Standing:
     while STORE_KEY not in (read := await store.records(STORE_KEY, MEMBERSHIP_KEY)).items:
         # A rewind during the first `migrate` can leave the list of masters, and take this record.
         listed = read.items.get(MEMBERSHIP_KEY)
-        members = MembershipRecord.parse(listed.value).members if listed else {}
+        members = decode(MembershipRecord, listed.value).members if listed else {}
         former = [each for each, address in members.items() if address == store.address]
         await store.put(STORE_KEY, {"uuid": former[0] if former else str(uuid.uuid4())}, None)
     own = read.items[STORE_KEY].value["uuid"]
     return _Standing(store, own, read.items.get(MEMBERSHIP_KEY), read.now_ms)
 
 
-async def _join(listed: list[_Standing]) -> bool:
+async def _join(cluster: Cluster, listed: list[_Standing]) -> bool:
     copies = Counter(each.uuid for each in listed)
     if twins := [each.store.address for each in listed if copies[each.uuid] > 1]:
         raise listed_twice(twins)
@@ -89,6 +94,7 @@ async def _join(listed: list[_Standing]) -> bool:
         for each in listed:
             if each.uuid not in record.members and len(members) > 1:
                 await _uncheck_rows(each.store)
+        await _fence_other_homes_leases(cluster, listed, record.home)
         record = replace(
             record,
             generation=max((each.generation for each in memberships), default=0) + 1,
@@ -99,15 +105,26 @@ async def _join(listed: list[_Standing]) -> bool:
     return await _publish(record, listed, record.home)
 
 
+async def _fence_other_homes_leases(cluster: Cluster, listed: list[_Standing], home: str) -> None:
+    """The home knows nothing of the leases that a joining store granted as a home of its own."""
+    for each in listed:
+        was_a_home = each.uuid != home and each.membership and each.membership.home == each.uuid
+        if was_a_home and leases_by_key(await each.store.records(LEASE_PREFIX)):
+            [master] = [m for m, s in zip(cluster.listed, listed, strict=True) if s.uuid == home]
+            await master.handshake(may_judge=True)
+            await master.leases.rename_fence(Loss.BOUNDED)
+
+
 async def _uncheck_rows(store: Store) -> None:
     """Rows that a store served on its own have not met the other masters' yet."""
-    for _ in range(RACES):
+    races = Races(store.address, hint="Stop the servers that still use it on its own")
+    while True:
+        races.count_try()
         live = [row for row in (await store.rows()).rows if row.state == State.LIVE]
         if not live:
             return
         for rows in chunks(live):
             await store.write([Change(row, row._replace(state=State.UNCHECKED)) for row in rows])
-    raise UnavailableError(f"servers still use {store.address} on its own. Stop them first")
 
 
 async def _publish(record: MembershipRecord, listed: Sequence[_Standing], old_home: str) -> bool:
@@ -115,7 +132,7 @@ async def _publish(record: MembershipRecord, listed: Sequence[_Standing], old_ho
     for each in sorted(listed, key=lambda each: (each.uuid != old_home, each.uuid)):
         version = each.stored.version if each.stored else None
         if each.membership == record or await each.store.put(
-            MEMBERSHIP_KEY, asdict(record), version
+            MEMBERSHIP_KEY, encode(record), version
         ):
             continue
         if (await _standing(each.store)).membership != record:  # a server may have passed it on

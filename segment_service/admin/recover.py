@@ -1,52 +1,52 @@
-"""`recover`: the operator's word on counters that no node can vouch for."""
+"""`recover`: the operator's word on counters that no node can speak for."""
 
-from segment_service.cluster import guard
 from segment_service.cluster.cluster import Cluster
-from segment_service.cluster.marks import NO_MARK
 from segment_service.cluster.master import Master
-from segment_service.cluster.paging import edit_rows
-from segment_service.stores.base import Row, Rows
+from segment_service.errors import UnavailableError
+from segment_service.safety.rules import Majority
 from segment_service.stores.fields import check_number
 
 
-async def in_doubt(cluster: Cluster) -> dict[Master, tuple[str, list[Row]]]:
-    """For each master that needs a verdict: why, and the rows that it would change."""
+async def in_doubt(cluster: Cluster) -> dict[Master, str]:
+    """The masters that need a verdict, each with the reason."""
+    await cluster.witnesses.connect()
     await cluster.connect_any()
     found = {}
-    for master in cluster.roster.members:
-        if not master.up:
-            continue
-        read = await master.store.rows()
-        if master.halted:
-            found[master] = (f"is halted: {master.halted}", read.rows)
-        elif master.trust.why_not():
-            found[master] = ("came back, and no server has checked it yet", read.rows)
-        elif foreign := [row for row in read.rows if guard.is_rewound(row, NO_MARK, read)]:
-            found[master] = ("has counters from another server", foreign)
+    for master in filter(lambda each: each.up, cluster.roster.members):
+        term = master.guard.term
+        if master.guard.halted:
+            found[master] = f"is halted: {master.guard.halted}"
+        elif term is None:
+            found[master] = "came back, and no server has checked it yet"
+        elif term.needs_witnesses and await cluster.witnesses.look() is not Majority.WHOLE:
+            found[master] = "came back, and the witnesses can no longer say what it lost"
     return found
 
 
-async def hold(cluster: Cluster, skip: int | None) -> None:
-    """Halt every master in doubt, so that no server reaches a verdict of its own meanwhile."""
+async def hold(cluster: Cluster, skip: int | None) -> list[Master]:
+    """Halt every master in doubt, so that the series in it can be resumed one by one."""
     check_number("skip", 1 if skip is None else skip, 1)
-    await cluster.connect_any()
+    masters = list(await in_doubt(cluster))
+    for master in masters:
+        await master.guard.halt()
+    return masters
+
+
+async def resume(masters: list[Master], skip: int | None) -> None:
+    """Raise the held masters' counters by `skip`; with None, trust them."""
+    for master in masters:
+        await master.guard.resume(skip or 0)
+        await master.repair_all()
+
+
+async def need_sound_tags(cluster: Cluster) -> None:
+    """For an export: a counter that went back would repeat IDs wherever it is imported."""
+    await cluster.need_sound_counters()
     for master in cluster.roster.members:
-        if master.up and not master.halted:
-            await master.trust.decide("halt", None)
-
-
-async def recover(cluster: Cluster, skip: int | None) -> dict[Master, int]:
-    """Raise the counters in doubt by `skip`; with None, trust them. Returns how many there were."""
-    doubts = await in_doubt(cluster)
-    for master in doubts:
-        await master.trust.decide("exact" if skip is None else "skip", skip)
-
-        def edit(row: Row, read: Rows, master: Master = master) -> Row:
-            if not guard.is_rewound(row, NO_MARK, read):
-                return row
-            if skip is None:
-                return guard.resumed(row, read)
-            return guard.skipped(row, master.marks[row.biz_tag], read, cluster.settings, skip)
-
-        await edit_rows(master.store, edit)
-    return {master: len(rows) for master, (_, rows) in doubts.items()}
+        read = await master.store.rows()
+        fenced = [row.biz_tag for row in read.rows if read.is_fenced(row)]
+        if doubtful := master.tags.behind(read) or fenced:
+            raise UnavailableError(
+                f"tag {doubtful[0]!r} went back in time in {master.address}",
+                hint="A running server repairs it within seconds. Try again then",
+            )

@@ -21,7 +21,8 @@ from .differences import addresses
 from .masters import forget
 from .saving import Saving, amended
 from .sharing import sharing_peer, still_shared
-from .tags import read_table, striped
+from .table import read_table
+from .tags import striped
 
 
 async def restripe(
@@ -45,6 +46,7 @@ async def reach(
     check_number("floor", floor or 0, 0)
     with Saving("The restripe"):
         record = await cluster.connect_any()
+        await cluster.connect(may_judge=True)
         for master in cluster.listed:
             if master.error and (master not in remove or floor is None):
                 raise master.error
@@ -148,7 +150,7 @@ async def _swap(
         await progress.write(master, row, _paused(row))
     for master in reached:
         if master not in before:
-            new = model._replace(identity=master.identity, fence_ms=0, state=State.PAUSED)
+            new = model._replace(term=master.term_name, fence_ms=0, state=State.PAUSED)
             await progress.write(master, None, new)
     rows = await _trusted_rows(reached, name)
     if len(rows) < len(reached) or any(row != _paused(row) for row in rows.values()):
@@ -168,10 +170,10 @@ async def _swap(
 
     for master, row in rows.items():
         await progress.write(master, row, restriped(master, row))
-    fences = {master: rows[master].fence_ms for master in kept}
+    stamps = {master: (rows[master].term, rows[master].fence_ms) for master in kept}
     rows = await _trusted_rows(kept, name)
-    # A new fence shows a rewind, which may hide a later restripe and the IDs issued under it.
-    rewound = fences != {master: row.fence_ms for master, row in rows.items()}
+    # A new term or fence shows a rewind, which may hide a later restripe and its IDs.
+    rewound = stamps != {master: (row.term, row.fence_ms) for master, row in rows.items()}
     if rewound or any(row != restriped(master, row) for master, row in rows.items()):
         raise _interrupted(name)
     for master, row in rows.items():
@@ -185,7 +187,7 @@ def _paused(row: Row) -> Row:
 async def _trusted_rows(cluster: Sequence[Master], name: str) -> dict[Master, Row]:
     """The rows once no counter is in doubt: a rewound one is repaired, and its fence waited out."""
     while True:
-        found = await on_each(cluster, lambda master: master.reread([name]))
+        found = await on_each(cluster, lambda master: master.table.reread([name]))
         for master, rows in zip(cluster, found, strict=True):
             master.need_trust()
             if rows and rows[name].state == State.HALTED:
@@ -193,7 +195,7 @@ async def _trusted_rows(cluster: Sequence[Master], name: str) -> dict[Master, Ro
                     f"tag {name!r} is halted in {master.address}, so its counter is in doubt",
                     hint="Run `recover` first",
                 )
-        if (seconds := max(master.fence_seconds(name) for master in cluster)) <= 0:
+        if (seconds := max(master.tags.fence_seconds(name) for master in cluster)) <= 0:
             return {m: rows[name] for m, rows in zip(cluster, found, strict=True) if rows}
         await asyncio.sleep(seconds + 0.01)
 

@@ -6,7 +6,7 @@ from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
 from segment_service.cluster.membership import LOCAL_PREFIX
 from segment_service.errors import ConfigError, StoreSetupError
-from segment_service.records.update import update_record
+from segment_service.records.stored import update_record
 from segment_service.stores.base import Store
 
 SHARED_KEY = LOCAL_PREFIX + "shared"  # {"peer": "leaf"}; the peer is null once they are gone

@@ -5,9 +5,9 @@ from typing import Any
 
 from segment_service.cluster import stripes
 from segment_service.cluster.master import Master
-from segment_service.cluster.paging import in_pages
 from segment_service.stores.base import BUCKETS, Row
 from segment_service.stores.fields import is_storable
+from segment_service.stores.paging import in_pages
 from segment_service.system.tasks import on_each
 
 from .differences import differences

@@ -12,14 +12,15 @@ from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError
 
 from .delimited import NULLS, read_records
-from .tags import DEFAULT, LIMITS, Table
+from .table import Table
+from .tags import DEFAULT, LIMITS
 
 _NUMBERS = ("max_id", "step", "delta", "remainder", "ceiling")
 COLUMNS = ("store", "biz_tag", *_NUMBERS, "disabled", "description")
 # A dump of our table has these too. Only the store that they came from can use them.
 _IGNORED = (
     *("update_time", "min_id", "state", "masters", "generation"),
-    *("identity", "fence_ms", "widest", "revision", "witnessed"),
+    *("identity", "term", "fence_ms", "widest", "revision", "witnessed"),
 )
 _TINYID_TAG = "biz_type"
 _SPREADSHEET_DIGITS = 15
@@ -45,7 +46,7 @@ def write_csv(table: Table) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     quoting = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    # Left out unless a tag has one, so that older releases can import the file.
+    # Most tags have no limits of their own, so these columns appear only when needed.
     every = [row for rows in table.values() for row in rows.values()]
     limits = [name for name in LIMITS if any(getattr(row, name) is not None for row in every)]
     writer.writerow([*COLUMNS, *limits])

@@ -7,15 +7,14 @@ from segment_service.cluster import stripes
 from segment_service.cluster.cluster import Cluster, unknown_tag
 from segment_service.cluster.master import Master
 from segment_service.errors import BadInputError, ExistsError, StoreSetupError, UnavailableError
-from segment_service.stores.base import RACES, Change, Row, State
+from segment_service.stores.base import Change, Row, State
 from segment_service.stores.fields import check_name, check_number, check_row
+from segment_service.system.races import Races
 from segment_service.system.tasks import on_each
 
 from .differences import addresses, is_half_created
 from .saving import Saving
-from .table import Table, describe, headroom, read_table
-
-__all__ = ["Table", "Tags", "describe", "headroom", "read_table"]
+from .table import describe, read_table
 
 DEFAULT = "default"  # given for one of the `LIMITS`, it makes the tag follow the setting again
 LIMITS = {"max_step": (1, 10**15), "rewind_gap": (0, 2**63 - 1)}  # each with its least and most
@@ -124,7 +123,7 @@ class Tags:
         with Saving(f"Tag {name!r}") as saving:
             members = (await self._cluster.connect_all()).members
             plan = striped(row, members, delta, remainder)
-            watched = all(master.scanned for master in members)
+            watched = all(master.table.scanned for master in members)
             table = await read_table(members, [name] if watched else None)
             if stored := table.get(name, {}):
                 plan = _rest_of(stored, plan)
@@ -154,8 +153,8 @@ class Tags:
             changes = await _edit(saving, members, name, edits, to or 0)
         try:
             # Inside a server, the change takes hold before the caller hears of it.
-            serving = [master for master in members if master.scanned]
-            await on_each(serving, lambda master: master.reread([name]))
+            serving = [master for master in members if master.table.scanned]
+            await on_each(serving, lambda master: master.table.reread([name]))
             described = await self.show(name)
         except UnavailableError:  # the change is saved everywhere, and the watch will see it
             described = describe(name, {master: new for master, (_, new) in changes.items()})
@@ -163,7 +162,7 @@ class Tags:
 
     async def put_in_service(self, names: Sequence[str]) -> None:
         """Check new rows at once, so that a server needs only one master to start on them."""
-        await on_each(self._cluster.roster.members, lambda master: master.reread(names))
+        await on_each(self._cluster.roster.members, lambda master: master.table.reread(names))
         await self._cluster.verify_stripes()
 
 
@@ -193,7 +192,7 @@ def _rest_of(stored: stripes.Placed, plan: stripes.Placed) -> dict[Master, Row]:
 
 
 async def _insert(saving: Saving, master: Master, row: Row) -> None:
-    if await saving.write(master, [Change(None, row._replace(identity=master.identity))]):
+    if await saving.write(master, [Change(None, row._replace(term=master.term_name))]):
         return
     if not await read_table([master], [row.biz_tag]):
         raise StoreSetupError(
@@ -210,7 +209,9 @@ async def _edit(
 ) -> dict[Master, Change]:
     """Every row is checked before any is written, and again whenever a write loses a race."""
     made: dict[Master, Change] = {}
-    for _ in range(RACES):
+    races = Races(f"tag {name!r}")
+    while True:
+        races.count_try()
         if not (rows := (await read_table(masters, [name])).get(name)):
             raise unknown_tag(name)
         changes = {m: Change(row, advanced(row._replace(**edits), to)) for m, row in rows.items()}
@@ -221,7 +222,6 @@ async def _edit(
         masters = [m for m, change in changes.items() if not await saving.write(m, [change])]
         if not masters:
             return made
-    raise UnavailableError(f"others keep changing tag {name!r}")
 
 
 def _outcome(changes: Sequence[Change], edits: dict[str, Any], to: int | None) -> dict[str, Any]:

@@ -7,15 +7,18 @@ import asyncio
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from segment_service.cluster.cluster import Cluster
-from segment_service.cluster.membership import MEMBERSHIP_KEY, STORE_KEY
-from segment_service.cluster.paging import edit_rows
-from segment_service.cluster.reconcile import copy_entries, read_masters
-from segment_service.cluster.witness import SET_KEY, Entry, Witness, WitnessSet
+from segment_service.cluster.membership import MEMBERSHIP_KEY
+from segment_service.cluster.reconcile import fill, read_counters
+from segment_service.cluster.shared import SharedRecords
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
-from segment_service.records.update import Value, update_record
+from segment_service.records.stored import Value, decode, encode, update_record
+from segment_service.safety import claims, totals
+from segment_service.safety.witness import SET_KEY, Raise, Witness, WitnessSet
+from segment_service.stores.base import STORE_KEY, State
+from segment_service.stores.paging import edit_rows
 from segment_service.system.tasks import on_each
 
 from .sharing import sharing_peer
@@ -41,8 +44,8 @@ async def prepare(cluster: Cluster, *, may_require: bool) -> None:
     await _connect(cluster, witnesses.listed)
     if any(not each.votes for each in witnesses.listed):
         await _change(cluster, witnesses.listed, [])
-    elif any(each.suspect for each in witnesses.listed) and not cluster.why_unverifiable():
-        await _fill(witnesses.listed, await _counters(cluster), witnesses.listed)
+    elif any(each.came_back for each in witnesses.listed) and not cluster.why_unverifiable():
+        await _fill(cluster, witnesses.listed, await _counters(cluster), witnesses.listed)
     has_tags = any([await master.store.digests() for master in cluster.roster.members])
     if witnesses.required or (may_require and not has_tags and not await _peer(cluster)):
         await require(cluster)
@@ -63,18 +66,16 @@ async def require(cluster: Cluster) -> None:
         )
     # First the masters refuse other nodes, and only then are the counters known to be the last
     # that went unclaimed.
-    for master in cluster.roster.members:
-        await master.store.admit_first_release(False)
-        await edit_rows(master.store, lambda row, _: row._replace(witnessed=True))
+    await _set_witnessed(cluster, True)
     if not witnesses.required:
-        await _fill(voters, await _counters(cluster), voters)
+        await _fill(cluster, voters, await _counters(cluster), voters)
         await witnesses.connect()  # for the time as it is now
         if witnesses.set != found:
             raise _raced()
         now_ms = max(each.now_ms for each in voters)
         await _publish(cluster, replace(found, required_ms=now_ms), voters)
         # A new tag or a rewind may have left a row open meanwhile. Reading it now closes it.
-        await _fill(voters, await _counters(cluster), [])
+        await _fill(cluster, voters, await _counters(cluster), [])
     else:  # a new or restored master does not know of them
         await _publish(cluster, found, voters)
 
@@ -90,11 +91,43 @@ async def remove(cluster: Cluster, address: str) -> None:
     if not gone and witnesses.set.members:
         raise BadInputError(f"{address} is not a witness", hint="`witness list` names them")
     if gone:
+        await cluster.need_sound_counters()
+        if any(not each.error for each in leaving) and not witnesses.why_no_majority():
+            await _raise_masters(cluster)
         await _change(cluster, staying, [w for w in leaving if not w.error], gone)
     if witnesses.removed:
-        for master in cluster.roster.members:
-            await edit_rows(master.store, lambda row, _: row._replace(witnessed=False))
-            await master.store.admit_first_release(True)
+        await _set_witnessed(cluster, False)
+
+
+async def _raise_masters(cluster: Cluster) -> None:
+    """What only the witnesses know must not leave with one of them."""
+    witnesses, members = cluster.witnesses, cluster.roster.members
+    await on_each(members, lambda master: master.table.scan(whole=True))
+    tags = [
+        name.removeprefix(claims.ENTRY_PREFIX)
+        for name in await witnesses.names(claims.ENTRY_PREFIX)
+    ]
+    if lost := [tag for tag in tags if not cluster.rows(tag)]:
+        raise ConfigError(
+            f"only the witnesses know how far the tag {lost[0]!r} has got",
+            hint="Run `tag create` for it first. It then goes on from there",
+        )
+    for master in members:
+        rows = [row for row in master.table.rows.values() if row.state != State.RETIRED]
+        await master.table.reread(await master.tags.learn_ends(rows))
+    for name in await witnesses.names(totals.ENTRY_PREFIX):
+        await cluster.series.measure(name.removeprefix(totals.ENTRY_PREFIX))
+    await cluster.roster.need_home().leases.recall()
+    await SharedRecords(cluster).catch_up()
+
+
+async def _set_witnessed(cluster: Cluster, witnessed: bool) -> None:
+    """Say on every tag, on the leases and on every series whether a node must claim."""
+    for master in cluster.roster.members:
+        await edit_rows(master.store, lambda row, _: row._replace(witnessed=witnessed))
+    if (home := cluster.roster.home) and not (cluster.witnesses.required and home.guard.why_not()):
+        await home.leases.set_witnessed(witnessed)
+        await cluster.series.set_witnessed(home.store, witnessed)
 
 
 async def _connect(cluster: Cluster, needed: Sequence[Witness]) -> None:
@@ -124,33 +157,35 @@ async def _change(
             )
     counters = await _counters(cluster) if new else {}
     reached = [*new, *leaving]
-    generation = max([old.generation, *(each.seal.fence for each in reached if each.seal)]) + 1
+    generation = (
+        max([old.generation, *(each.seal.least_generation for each in reached if each.seal)]) + 1
+    )
     for witness in reached:  # from here on, none of them confirms a range for the old set
-        if not await witness.reseal(fence=generation):
+        if not await witness.reseal(least_generation=generation):
             raise _raced()
-    await _fill(new, counters, reached)
+    await _fill(cluster, new, counters, reached)
     await _publish(cluster, WitnessSet(generation, members, old.required_ms if new else 0), new)
 
 
-async def _counters(cluster: Cluster) -> dict[str, Entry]:
-    while (counters := await read_masters(cluster)) is None:
-        if error := cluster.why_unverifiable():
-            raise error
+async def _counters(cluster: Cluster) -> dict[str, Raise]:
+    while (counters := await read_counters(cluster)) is None:
         await asyncio.sleep(0.2)  # a fence is up
     return counters
 
 
 async def _fill(
-    targets: Sequence[Witness], counters: dict[str, Entry], sources: Sequence[Witness]
+    cluster: Cluster,
+    targets: Sequence[Witness],
+    counters: dict[str, Raise],
+    sources: Sequence[Witness],
 ) -> None:
-    async def fill(witness: Witness) -> None:
-        life, suspect = witness.life, witness.suspect
-        await witness.fill(counters)
-        await copy_entries(list(sources), witness)
-        if suspect and not await witness.reseal(**life._asdict(), filled_ms=witness.now_ms):
+    async def make_whole(witness: Witness) -> None:
+        instance, came_back = witness.instance, witness.came_back
+        await fill(cluster, witness, counters, sources)
+        if came_back and not await witness.seal_as_whole(instance):
             raise _raced()
 
-    await on_each(targets, fill)
+    await on_each(targets, make_whole)
 
 
 async def _publish(cluster: Cluster, new: WitnessSet, witnesses: Sequence[Witness]) -> None:
@@ -158,15 +193,15 @@ async def _publish(cluster: Cluster, new: WitnessSet, witnesses: Sequence[Witnes
     old = cluster.witnesses.set
 
     def publish(stored: Value | None) -> Value:
-        if stored and stored != asdict(new) and WitnessSet(**stored).rank > old.rank:
+        if stored and stored != encode(new) and decode(WitnessSet, stored).rank > old.rank:
             raise _raced()
-        return asdict(new)
+        return encode(new)
 
     for master in sorted(cluster.roster.members, key=lambda each: each.uuid):
         await update_record(master.store, SET_KEY, publish)
     for witness in witnesses:
         while not witness.seal or witness.seal.set.rank < new.rank:
-            if not witness.seal or witness.seal.fence != new.generation:
+            if not witness.seal or witness.seal.least_generation != new.generation:
                 raise _raced()
             if not await witness.reseal(set=new):
                 await witness.handshake()

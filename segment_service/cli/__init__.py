@@ -3,27 +3,48 @@
 import atexit
 import gc
 import io
-import pkgutil
 import re
 import sys
-from importlib import import_module
 
 import click
 
 from segment_service import __version__
 from segment_service.errors import BadInputError, ConfigError, SegmentServiceError
 
+from . import (
+    doctor,
+    generators,
+    masters,
+    migrate,
+    next,
+    recover,
+    series,
+    serve,
+    tags,
+    tokens,
+    witnesses,
+)
+
 _USAGE_ERRORS = (BadInputError, ConfigError)
-
-
-def _commands() -> list[click.Command]:
-    """Each module in this folder lists its own as `COMMANDS`."""
-    modules = (import_module(each.name) for each in pkgutil.iter_modules(__path__, f"{__name__}."))
-    return [command for module in modules for command in getattr(module, "COMMANDS", ())]
+_COMMANDS = [
+    doctor.doctor,
+    generators.bounds_command,
+    generators.decode_command,
+    generators.workers,
+    masters.master,
+    migrate.migrate,
+    next.next_command,
+    recover.recover,
+    series.series_group,
+    serve.serve,
+    tags.tag,
+    tokens.token,
+    witnesses.witness,
+]
 
 
 @click.group(
-    commands=_commands(),
+    commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, message="segment-service %(version)s")

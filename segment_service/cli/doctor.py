@@ -47,6 +47,3 @@ def doctor(settings: Settings, as_json: bool) -> None:
                 click.echo(f"      {finding.cure}")
     if any(finding.level == "risk" for _, finding in report):
         sys.exit(1)
-
-
-COMMANDS = [doctor]

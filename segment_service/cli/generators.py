@@ -65,6 +65,3 @@ def _show_fields(fields: dict[str, Any], as_json: bool) -> None:
         width = max(map(len, fields))
         for name, value in fields.items():
             click.echo(f"{name:<{width}}  {value}")
-
-
-COMMANDS = [decode_command, bounds_command, workers]

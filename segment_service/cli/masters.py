@@ -52,6 +52,3 @@ async def move_home(settings: Settings, uuid: str, lost: bool) -> None:
     async with open_cluster(settings) as cluster:
         await home_admin.move_home(cluster, uuid, longest_lease if lost else None, warn)
         click.echo(f"{uuid} is the home")
-
-
-COMMANDS = [master]

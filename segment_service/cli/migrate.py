@@ -127,6 +127,3 @@ def _list(found: "Plan") -> None:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
-
-
-COMMANDS = [migrate]

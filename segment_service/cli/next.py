@@ -52,6 +52,3 @@ def next_command(
         servers = [parse_address(url.strip()).url for url in urls]  # never a store or memory://
         with Client(*servers, token=token) as client:
             show(client.generator(key).take(count))
-
-
-COMMANDS = [next_command]

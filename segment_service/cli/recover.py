@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from segment_service.admin import recover as recovery
+from segment_service.admin.table import read_table
 from segment_service.errors import UnavailableError
 from segment_service.node.service import Service, prepare_default_store
 from segment_service.settings import Settings
@@ -56,26 +57,25 @@ def _print(lines: list[dict[str, Any]], resumes: bool, as_json: bool) -> None:
 
 
 async def _report(service: Service) -> list[dict[str, Any]]:
-    lines = [
-        {"subject": master.address, "text": f"{why} ({len(rows)} tag(s))"}
-        | {"tags": sorted(row.biz_tag for row in rows)}
-        for master, (why, rows) in (await recovery.in_doubt(service.cluster)).items()
-    ]
+    lines: list[dict[str, Any]] = []
+    for master, why in (await recovery.in_doubt(service.cluster)).items():
+        tags = list(await read_table([master]))
+        lines.append(
+            {"subject": master.address, "text": f"{why} ({len(tags)} tag(s))", "tags": tags}
+        )
     for kind, generator in service.generators.items():
         lines += [{"subject": kind, "text": text} for text in await generator.halts()]
     return lines
 
 
 async def _resume(service: Service, skip: int | None) -> list[dict[str, Any]]:
-    await recovery.hold(service.cluster, skip)
+    masters = await recovery.hold(service.cluster, skip)
     lines = []
     for kind, generator in service.generators.items():
         lines += [{"subject": kind, "text": text} for text in await generator.recover(skip)]
+    await recovery.resume(masters, skip)
     done = "kept as they are" if skip is None else f"raised by {skip:,}"
-    return lines + [
-        {"subject": master.address, "text": f"resumed, with the counters of {count} tag(s) {done}"}
-        for master, count in (await recovery.recover(service.cluster, skip)).items()
-    ]
-
-
-COMMANDS = [recover]
+    for master in masters:
+        text = f"resumed, with the counters of {len(master.table.rows)} tag(s) {done}"
+        lines.append({"subject": master.address, "text": text})
+    return lines

@@ -14,13 +14,13 @@ from segment_service.admin.series.exporting import counter_row, export_rows
 from segment_service.admin.series.importing import import_lines
 from segment_service.core.kinds import SERIES
 from segment_service.core.series.periods import day_of
-from segment_service.errors import BadInputError
+from segment_service.errors import BadInputError, UnavailableError
 from segment_service.generators.series.examine import fullest_now, read_status
 from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.series.series import Series
 from segment_service.node.service import Service, prepare_default_store
 from segment_service.settings import Settings
-from segment_service.stores.series.base import Counter, CounterId
+from segment_service.stores.series import Counter, CounterId
 from segment_service.system.textfile import decode_text, read_bytes
 
 from .common import json_option, print_json, show, warn, with_settings
@@ -34,13 +34,17 @@ def series_group() -> None:
 
 
 @asynccontextmanager
-async def _opened(settings: Settings) -> AsyncIterator[SeriesGenerator]:
+async def _opened(settings: Settings, *, changes: bool = False) -> AsyncIterator[SeriesGenerator]:
+    """A command that `changes` a series runs as a node, so that the other nodes know of it."""
     service = Service(settings, embedded=True)
     try:
         if not settings.stores:
             await prepare_default_store(service.cluster)
-        await service.cluster.connect_any()
         await service.cluster.witnesses.connect()
+        await service.cluster.connect_any()
+        if changes:
+            await service.watch.start()
+            await service.watch.wait_for_verdicts()
         generator = service.generators[SERIES.name]
         assert isinstance(generator, SeriesGenerator)
         yield generator
@@ -94,7 +98,7 @@ async def show_series(settings: Settings, name: str, scope: str | None, as_json:
                 counter = Counter(*id, used[id]) if used else None
             last, closed = counter_row(known, counter) if counter else {}, known.state.closed_before
             fields |= {
-                "total": known.guard.least_total,
+                "total": known.condition.least_total,
                 "period": str(day_of(period)) if period else None,
                 "closed_before": str(day_of(closed)) if closed else None,
                 "skipped": known.state.skipped(period),
@@ -119,7 +123,7 @@ async def void(
     settings: Settings, name: str, number: str, reason: str, scope: str, as_json: bool
 ) -> None:
     """Void a number in a ledger. It stays used."""
-    async with _opened(settings) as generator:
+    async with _opened(settings, changes=True) as generator:
         entry = await generator.named(name).ledger.void(scope, number, reason)
     if as_json:
         print_json(entry)
@@ -138,9 +142,10 @@ async def export(settings: Settings, name: str, scope: str | None, as_json: bool
         series = generator.named(name)
         scope = scope if scope is None else series.rules.checked_scope(scope)
         columns = csvfile.COLUMNS if series.rules.ledger else csvfile.COUNTER_COLUMNS
+        await generator.context.cluster.need_sound_counters(home_only=True)
         status, separator = await read_status(series), "\n"
         if status.why:
-            warn(f"warning: {status.why}")
+            raise UnavailableError(status.why, hint="An export of it could repeat numbers")
         click.echo("[" if as_json else ",".join(columns), nl=not as_json)
         if status.known:
             async for rows in export_rows(status.known, scope):
@@ -169,9 +174,9 @@ async def import_file(
     source = "input" if file == "-" else file
     data = sys.stdin.buffer.read() if file == "-" else read_bytes(Path(file))
     text = decode_text(data, source, encoding, _ENCODING_HINT)
-    async with _opened(settings) as generator:
+    async with _opened(settings, changes=True) as generator:
         series = generator.named(name)
-        halted = generator.context.cluster.roster.need_home().trust.why_not() is not None
+        halted = generator.context.cluster.roster.need_home().guard.halted is not None
         try:
             lines, unused = csvfile.read_lines(text, series.rules)
             counts = await import_lines(series.keeper, lines, halted, replace)
@@ -185,6 +190,3 @@ async def import_file(
         print_json(counts)
     else:
         click.echo(", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()))
-
-
-COMMANDS = [series_group]

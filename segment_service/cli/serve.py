@@ -59,6 +59,3 @@ async def serve(settings: Settings, migrate_first: bool) -> None:
             await running.serve(settings, listener, stop)
         else:
             await supervisor.Supervisor(settings).serve(listener, stop)
-
-
-COMMANDS = [serve]

@@ -52,3 +52,5 @@ def name_silent_masters(cluster: Cluster) -> None:
     for master in cluster.listed:
         if master.error:
             warn(f"warning: left out: {master.error}")
+        elif doubt := master.guard.why_not():
+            warn(f"warning: its counters may be too low: {doubt}")

@@ -11,9 +11,11 @@ from segment_service.admin import tagfile
 from segment_service.admin.above import plan_takeover
 from segment_service.admin.importing import BadLineError, import_tags
 from segment_service.admin.listing import SORTS, find_tags, percentage
+from segment_service.admin.recover import need_sound_tags
 from segment_service.admin.restripe import restripe
 from segment_service.admin.restripe_all import restripe_all
-from segment_service.admin.tags import DEFAULT, Tags, read_table
+from segment_service.admin.table import read_table
+from segment_service.admin.tags import DEFAULT, Tags
 from segment_service.cluster.cluster import Cluster
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError
@@ -210,6 +212,7 @@ async def restripe_tag(
 async def export(cluster: Cluster, as_json: bool) -> None:
     """Print every tag as CSV, one line for each master."""
     members = (await cluster.connect_all()).members
+    await need_sound_tags(cluster)
     if as_json:
         print_json([each async for some in (await find_tags(cluster)).described() for each in some])
     else:
@@ -247,6 +250,3 @@ def _print_counts(subject: str, counts: dict[str, int], as_json: bool) -> None:
         print_json(counts)
     else:
         click.echo(f"{subject}: " + ", ".join(f"{count} {what}" for what, count in counts.items()))
-
-
-COMMANDS = [tag]

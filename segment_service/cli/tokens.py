@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
-from segment_service.admin.tags import read_table
+from segment_service.admin.table import read_table
 from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.shared import SharedRecords
 from segment_service.core.times import DAY_MS, format_time, parse_time
 from segment_service.errors import BadInputError
-from segment_service.records.token_record import PREFIXES
-from segment_service.records.tokens import Token, create_token, list_tokens, revoke_token
+from segment_service.records.tokens import PREFIX, Token, create_token, list_tokens, revoke_token
 from segment_service.settings import Settings
 from segment_service.stores.fields import check_name
 
@@ -108,7 +107,7 @@ async def _connected(cluster: Cluster) -> SharedRecords:
 
 
 async def _now_ms(store: SharedRecords) -> int:
-    return (await store.records(*PREFIXES)).now_ms
+    return (await store.records(PREFIX)).now_ms
 
 
 def _warn_of_missed(store: SharedRecords) -> None:
@@ -177,6 +176,3 @@ def _scope(token: Token) -> str:
         "series": sorted(token.series),
     }
     return "; ".join(f"{kind}: {', '.join(names)}" for kind, names in parts.items() if names)
-
-
-COMMANDS = [token]

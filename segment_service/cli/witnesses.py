@@ -4,7 +4,7 @@ import click
 
 from segment_service.admin import witnesses as admin
 from segment_service.cluster.cluster import Cluster
-from segment_service.cluster.witness import Witness
+from segment_service.safety.witness import Witness
 from segment_service.settings import Settings
 from segment_service.stores.urls import parse_url
 
@@ -43,7 +43,7 @@ def _state(witness: Witness | None) -> str:
         return "not listed"
     if witness.error:
         return "down"
-    return ("refilling" if witness.suspect else "votes") if witness.votes else "no vote"
+    return ("refilling" if witness.came_back else "votes") if witness.votes else "no vote"
 
 
 @witness.command()
@@ -66,6 +66,3 @@ async def remove(settings: Settings, url: str) -> None:
         click.echo(f"{address} is no longer a witness. Take it out of the settings")
         if cluster.witnesses.removed:
             warn("warning: no witness is left, so only the rewind guard protects the counters")
-
-
-COMMANDS = [witness]

@@ -1,14 +1,10 @@
 """The record, kept in every store, of which stores are the masters and which one is the home."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
-from segment_service.errors import StoreSetupError
-from segment_service.stores.base import Records, Store
-from segment_service.stores.deadline import MIGRATE_HINT
+from segment_service.stores.base import STORE_KEY, Records, Store, not_migrated
 
-STORE_KEY = "store"  # {"uuid": ...}
 MEMBERSHIP_KEY = "cluster"
 LOCAL_PREFIX = "local/"  # records about one store, which stay there when the home moves
 HOME_TRUST_SECONDS = 5.0  # how long a store counts as the home after it last said so
@@ -24,10 +20,6 @@ class MembershipRecord:
     home: str
     moving: bool = False  # the home is being moved, so there is none to use
     moves: int = 0
-
-    @classmethod
-    def parse(cls, value: dict[str, Any]) -> "MembershipRecord":
-        return cls(**{each.name: value[each.name] for each in fields(cls)})
 
     @property
     def rank(self) -> tuple[object, ...]:
@@ -53,12 +45,8 @@ def newest(records: Iterable[MembershipRecord]) -> list[MembershipRecord]:
 
 
 async def read_records(store: Store, *prefixes: str) -> Records:
-    """Refuses the empty table of a restore under way: a record created there would break it."""
+    """Refuses an empty table, such as that of a restore under way."""
     read = await store.records(STORE_KEY, *prefixes)
     if STORE_KEY not in read.items:
-        raise not_migrated(store)
+        raise not_migrated(store.address)
     return read
-
-
-def not_migrated(store: Store) -> StoreSetupError:
-    return StoreSetupError(f"{store.address} is empty or not migrated", hint=MIGRATE_HINT)

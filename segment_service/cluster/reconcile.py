@@ -6,15 +6,17 @@ down or has gone back in time itself.
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from itertools import islice
 
+from segment_service.errors import UnavailableError
+from segment_service.safety import claims
+from segment_service.safety.witness import Entry, Raise, Witness, merged, raising_to
 from segment_service.stores.base import Row, State
 from segment_service.system.tasks import on_each
 
-from . import claims
 from .cluster import Cluster
 from .master import Master
-from .witness import Entry, Witness, merged
 
 log = logging.getLogger(__name__)
 
@@ -35,25 +37,43 @@ def entries_of(cluster: Cluster, tags: list[str]) -> dict[str, Entry]:
 
 def _has_issued(master: Master, row: Row) -> bool:
     # A counter that skips during a fence must not reach other nodes as a mark: they would skip too.
-    return bool(row.masters) and master.fence_seconds(row.biz_tag) <= 0
+    return bool(row.masters) and master.tags.fence_seconds(row.biz_tag) <= 0
 
 
-async def read_masters(cluster: Cluster) -> dict[str, Entry] | None:
-    """Every counter by a new, guarded reading; None while any of them is in doubt."""
-    await cluster.connect()
+async def read_counters(cluster: Cluster) -> dict[str, Raise] | None:
+    """Every tag's counter, by a new reading of repaired masters. None while a fence is up."""
+    await cluster.need_sound_counters()
+    if error := cluster.why_unverifiable():
+        raise error
     members = cluster.roster.members
-    if cluster.why_unverifiable():
+    changes = [master.guard.changes for master in members]
+    await on_each(members, lambda master: master.table.scan(whole=True))
+    if changes != [master.guard.changes for master in members]:
         return None
-    await on_each(members, lambda master: master.scan(whole=True))
-    if any(m.trust.why_not() or any(m.fence_seconds(t) > 0 for t in m.rows) for m in members):
+    if any(m.tags.fence_seconds(tag) > 0 for m in members for tag in m.table.rows):
         return None
-    return entries_of(cluster, cluster.tags())
+    return _raises(entries_of(cluster, cluster.tags()))
 
 
-async def copy_entries(sources: list[Witness], target: Witness) -> None:
-    for source in sources:
-        if source is not target:
-            await target.fill(await source.read(await source.store.claim_names()))
+async def fill(
+    cluster: Cluster, witness: Witness, counters: dict[str, Raise], others: Sequence[Witness]
+) -> None:
+    """Give a witness all that makes it whole: the counters, others' entries, leases and series."""
+    await witness.fill(counters)
+    for other in others:
+        if other is not witness:
+            await witness.fill(_raises(await other.read(await other.store.claim_names())))
+    home = cluster.roster.need_home()
+    changes = home.guard.changes
+    raises = await home.leases.for_witnesses() | await cluster.series.for_witnesses(home.store)
+    await cluster.handshake(home)
+    if changes != home.guard.changes or not (home.guard.term and home.guard.term.repaired):
+        raise UnavailableError(f"{home.address} came back meanwhile", hint="Try again")
+    await witness.fill(raises)
+
+
+def _raises(entries: dict[str, Entry]) -> dict[str, Raise]:
+    return {name: raising_to(entry) for name, entry in entries.items()}
 
 
 class Reconciler:
@@ -73,7 +93,7 @@ class Reconciler:
         now = asyncio.get_running_loop().time()
         self._ripening.append((now + cluster.settings.store_timeout, entries_of(cluster, tags)))
         while self._ripening and self._ripening[0][0] <= now:
-            entries = self._ripening.pop(0)[1]
+            entries = _raises(self._ripening.pop(0)[1])
             await on_each(witnesses.voters(), lambda witness: witness.fill(entries))  # noqa: B023
         for witness in witnesses.voters():
             if witness.seal and witness.seal.set.rank < witnesses.set.rank:
@@ -81,15 +101,18 @@ class Reconciler:
 
     async def refill(self, witness: Witness) -> None:
         """Make a witness that was restarted or replaced fit for exact recovery again."""
-        life, witnesses = witness.life, self._witnesses
-        if not witness.suspect or (entries := await read_masters(self._cluster)) is None:
+        instance, witnesses = witness.instance, self._witnesses
+        if not witness.came_back or (counters := await read_counters(self._cluster)) is None:
             return
-        await asyncio.sleep(self._cluster.settings.store_timeout)
-        await witness.fill(entries)
-        await copy_entries(witnesses.voters(), witness)
+        await asyncio.sleep(self._cluster.settings.store_timeout)  # as in `round`
+        await fill(self._cluster, witness, counters, witnesses.voters())
         await witness.handshake()
-        if witness.life == life and witness.suspect and witness.has_vote_in(witnesses.set):
-            await witness.reseal(**life._asdict(), filled_ms=witness.now_ms)
+        if (
+            witness.instance == instance
+            and witness.came_back
+            and witness.has_vote_in(witnesses.set)
+        ):
+            await witness.seal_as_whole(instance)
             log.info(
                 "the witness %s was restarted or replaced, and is filled again", witness.address
             )
@@ -100,12 +123,12 @@ class Reconciler:
         due = dict.fromkeys(self._sweep[-_IDLE_TAGS_PER_ROUND:])
         del self._sweep[-_IDLE_TAGS_PER_ROUND:]
         for master in self._cluster.roster.members:
-            for tag in list(islice(master.moved, _TAGS_PER_ROUND)):
-                due[tag] = master.moved.pop(tag)
+            for tag in list(islice(master.table.moved, _TAGS_PER_ROUND)):
+                due[tag] = master.table.moved.pop(tag)
         return list(due)
 
     async def _raise_master(self, master: Master, tags: list[str]) -> None:
-        if master.up and not master.trust.why_not():
-            rows = [row for tag in tags if (row := master.rows.get(tag))]
+        if master.up and not master.guard.why_not():
+            rows = [row for tag in tags if (row := master.table.rows.get(tag))]
             live = [row for row in rows if row.state == State.LIVE]
-            await master.reread(await master.learn_ends(live))
+            await master.table.reread(await master.tags.learn_ends(live))

@@ -1,7 +1,4 @@
-"""Tokens and pins, kept in every master so that losing the home loses neither.
-
-The home keeps every record under its usual key, since servers of the first release read only there.
-"""
+"""Tokens and pins, kept in every master so that losing the home loses neither."""
 
 import asyncio
 import logging
@@ -12,11 +9,10 @@ from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 from segment_service.errors import UnavailableError
-from segment_service.records.copies import PINNED_MS, is_shared, merge
+from segment_service.records.copies import PINNED_MS, WitnessedRecords, is_shared, merge
 from segment_service.records.pins import PIN_PREFIX, is_pin_key
-from segment_service.records.token_record import PREFIXES
-from segment_service.records.update import Value, update_record
-from segment_service.records.witnessed import WitnessedRecords
+from segment_service.records.stored import Value, update_record
+from segment_service.records.tokens import PREFIX
 from segment_service.stores.base import Record, Records, RecordStore
 from segment_service.system.tasks import Background, on_each
 
@@ -64,7 +60,7 @@ class SharedRecords(RecordStore):
         self._last[prefixes] = values
         first = next(iter(reads.values()))
         items = {key: _as_record(value) for key, value in values.items()}
-        return Records(items, first.identity, first.now_ms)
+        return Records(items, first.instance, first.now_ms)
 
     async def put(self, key: str, value: Value, version: str | None) -> Record | None:
         """A shared record is merged with what is there. A new pin is decided by the home alone."""
@@ -83,7 +79,7 @@ class SharedRecords(RecordStore):
 
     async def catch_up(self, *, tokens: bool = True) -> None:
         """Give each master that answers, and the witnesses, what the others have."""
-        reads = await self._read([PIN_PREFIX, *(PREFIXES if tokens else ())])
+        reads = await self._read([PIN_PREFIX, PREFIX] if tokens else [PIN_PREFIX])
         await self._spread(reads, tokens=tokens)
 
     async def _with_witnessed(

@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from random import Random
 
 from segment_service.errors import ConfigError, StoreSetupError, UnavailableError, UnknownTagError
+from segment_service.safety.witness import Witness
 from segment_service.system.tasks import Background, Rounds, on_each, wait_at_most
 
 from .cluster import Cluster
 from .master import Master
 from .reconcile import Reconciler
-from .witness import Witness
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,6 @@ class Watch:
         self._looked_at = float("-inf")
         self._started = False
         self._complaints: dict[object, bool] = {}
-        self.on_recovery: Callable[[], None] = lambda: None
 
     async def start(self) -> None:
         """Raises if a store is set up wrongly. One that is merely down does not stop the start."""
@@ -52,9 +50,10 @@ class Watch:
             follow = partial(self._follow_witness, witness)
             self._tasks.spawn(rounds.run(follow, self._interval, _LEAST_PAUSE))
         for master, rounds in self._rounds.items():
-            master.trust.process = f"{self._random.getrandbits(64):016x}"
+            master.guard.process = f"{self._random.getrandbits(64):016x}"
             follow = partial(self._follow, master)
             self._tasks.spawn(rounds.run(follow, self._interval, _LEAST_PAUSE))
+        self._tasks.spawn(Rounds().run(self._follow_series, self._interval, _LEAST_PAUSE))
         self._tasks.spawn(self._verify_stripes())
         self._tasks.spawn(cluster.marks.keep_saved())
         await wait_at_most(_START_SECONDS, *first_rounds.values(), *witnesses_seen)
@@ -71,12 +70,22 @@ class Watch:
             self._report(master, master.error)
         await self._verified_soon(_START_SECONDS)
 
+    async def wait_for_verdicts(self) -> None:
+        """Give the masters that came back as long as the nodes take to decide on them."""
+        now, settings = asyncio.get_running_loop().time, self._cluster.settings
+        deadline = now() + settings.rewind_grace + 2 * settings.watch_interval
+        while now() < deadline and any(each.up and not each.guard.term for each in self._rounds):
+            await self._one_round()
+
     async def close(self) -> None:
         await self._tasks.close()
-        with suppress(UnavailableError, TimeoutError):  # then the stop looks like a crash
-            async with asyncio.timeout(_LEAVE_SECONDS):
-                await on_each(self._cluster.listed, lambda master: master.trust.leave())
+        await on_each(self._cluster.listed, self._leave)
         await self._cluster.marks.save()
+
+    async def _leave(self, master: Master) -> None:
+        with suppress(UnavailableError, TimeoutError):  # then the marks tell of the clean stop
+            async with asyncio.timeout(_LEAVE_SECONDS):
+                await master.guard.leave()
 
     def hurry(self) -> None:
         for rounds in (*self._rounds.values(), *self._witness_rounds.values()):
@@ -117,13 +126,14 @@ class Watch:
         return self._cluster.settings.watch_interval * self._random.uniform(0.9, 1.0)
 
     async def _follow(self, master: Master) -> None:
-        was_up = master.up and not master.trust.why_not()
+        was_up = master.up and not master.guard.why_not()
         try:
             await self._cluster.handshake(master)
-            if not was_up and not master.trust.why_not():
-                self.on_recovery()
+            if not was_up and not master.guard.why_not():
+                self._tell_of_recovery()
             await master.catch_up(self._cluster.roster.membership)
-            await master.scan()
+            await master.table.scan()
+            await self._repair(master)
         except UnavailableError as error:
             master.error = error
         except Exception as error:  # a record or row that no release wrote; keep watching
@@ -135,6 +145,23 @@ class Watch:
         if master.up and master not in self._examined:
             self._examined.add(master)
             self._tasks.spawn(self._name_risks(master))
+
+    async def _repair(self, master: Master) -> None:
+        """The master serves what is repaired, even if this node cannot repair the rest."""
+        try:
+            await master.repair_all()
+            self._report((master, "repair"), None)
+        except UnavailableError as error:
+            text = f"{master.address} came back, and is not yet repaired whole: {error}"
+            self._report((master, "repair"), UnavailableError(text))
+
+    async def _follow_series(self) -> None:
+        if (home := self._cluster.roster.home) and home.up and not home.guard.why_not():
+            await self._cluster.series.follow(home.series_names)
+
+    def _tell_of_recovery(self) -> None:
+        for listener in self._cluster.listeners:
+            listener.stores_recovered()
 
     def _need_prepared_witnesses(self) -> None:
         cluster, witnesses = self._cluster, self._cluster.witnesses
@@ -157,17 +184,21 @@ class Watch:
         lacks_vote = witnesses.active and not witness.votes
         self._report(witness, witness.error or (witness.no_vote() if lacks_vote else None))
         if not had_majority and not witnesses.why_no_majority():
-            self.on_recovery()
+            self._tell_of_recovery()
         if not witness.error and witness not in self._examined:
             self._examined.add(witness)
             self._tasks.spawn(self._name_risks(witness))
         refill = self._refills.get(witness)
-        if witness.votes and witness.suspect and (refill is None or refill.done()):
+        if witness.votes and witness.came_back and (refill is None or refill.done()):
             self._refills[witness] = self._tasks.spawn(self._refill(witness))
 
     async def _refill(self, witness: Witness) -> None:
-        with suppress(UnavailableError):  # the store's own round reports it
+        try:
             await self._reconciler.refill(witness)
+        except UnavailableError:
+            pass  # the store's own round reports it
+        except Exception as error:  # the witness's next round tries again
+            self._report((witness, "fill"), UnavailableError(f"cannot fill a witness: {error!r}"))
 
     async def _reconcile(self) -> None:
         with suppress(UnavailableError):

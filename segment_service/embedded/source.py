@@ -11,8 +11,8 @@ from segment_service.client.calls import Call
 from segment_service.client.source import ClosedError
 from segment_service.core.kinds import Key
 from segment_service.errors import ConfigError, SegmentServiceError, UnavailableError
-from segment_service.generators import generator_classes
 from segment_service.generators.contract import StatelessGenerator
+from segment_service.generators.kinds import GENERATORS
 from segment_service.node.service import Service
 from segment_service.settings import load_settings
 from segment_service.settings.model import Settings
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # A worker of multiprocessing skips atexit, and would keep its worker ids until they expire.
 _worker_exit_hook = PerProcess(lambda: multiprocessing.util.Finalize(None, stop_all, (), None, 0))
-_STATELESS = {c.kind.name: c for c in generator_classes() if issubclass(c, StatelessGenerator)}
+_STATELESS = {c.kind.name: c for c in GENERATORS if issubclass(c, StatelessGenerator)}
 
 
 def settings_for(urls: Sequence[str], config: Path | None) -> Settings:

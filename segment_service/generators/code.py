@@ -14,7 +14,7 @@ from segment_service.stores.base import Finding
 from segment_service.system.tasks import in_turns
 
 from .contract import Context, Generator, Options
-from .segment.allocator import Allocator
+from .segment import Allocator
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +109,3 @@ class Codes(Generator):
             )
         await code.pin.require()
         return code
-
-
-GENERATOR = Codes

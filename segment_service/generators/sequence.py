@@ -6,21 +6,27 @@ already sent, since another node may have returned a higher ID before the reques
 
 import asyncio
 from collections.abc import Collection
-from copy import copy
+from dataclasses import dataclass
+from functools import partial
 
 from segment_service.cluster.master import RowChangedError
 from segment_service.cluster.membership import HOME_TRUST_SECONDS
+from segment_service.cluster.reserving import reserve_from
 from segment_service.cluster.stripes import need_no_stripes
 from segment_service.core.kinds import SEQUENCE
-from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
+from segment_service.errors import ExhaustedError, UnavailableError
 from segment_service.stores.base import Row
-from segment_service.system.tasks import Background
+from segment_service.system.group_commit import GroupCommit, fail
+from segment_service.system.tasks import on_each
 
 from .contract import Attempt, Context, Generator, Options
 
-_RETRY_SECONDS = 0.1
 
-_Queue = dict[asyncio.Future[range], tuple[int, float]]  # caller -> its count and its deadline
+@dataclass(slots=True)
+class _Request:
+    count: int
+    reply: asyncio.Future[range]
+    deadline: float
 
 
 class Sequences(Generator):
@@ -30,9 +36,7 @@ class Sequences(Generator):
         self.issued: dict[str, int] = {}
         self._cluster = context.cluster
         self._watch = context.watch
-        self._queues: dict[str, _Queue] = {}
-        self._errors: dict[str, UnavailableError] = {}
-        self._tasks = Background()
+        self._queues: dict[str, GroupCommit[_Request]] = {}
 
     def scope(self, tag: str) -> str:
         return tag
@@ -41,7 +45,7 @@ class Sequences(Generator):
         return None if self._cluster.refusal(tag) else self._request(tag, 1)
 
     async def take(self, tag: str, count: int, options: Options | None = None) -> range:
-        if tag not in self._queues:
+        if not (tag in self._queues and self._queues[tag].busy):
             await self._watch.admit(tag)
         if not (options and options.get("consecutive")):
             return await self._request(tag, count)
@@ -56,60 +60,31 @@ class Sequences(Generator):
 
     def _request(self, tag: str, count: int) -> asyncio.Future[range]:
         loop = asyncio.get_running_loop()
-        if (queue := self._queues.get(tag)) is None:
-            queue = self._queues[tag] = {}
-            self._tasks.spawn(self._drain(tag, queue))
-        caller: asyncio.Future[range] = loop.create_future()
-        queue[caller] = (count, loop.time() + self._cluster.settings.wait)
-        return caller
+        if tag not in self._queues:
+            self._queues[tag] = GroupCommit(partial(self._commit, tag), partial(self._late, tag))
+        request = _Request(count, loop.create_future(), loop.time() + self._cluster.settings.wait)
+        self._queues[tag].add(request)
+        return request.reply
 
     async def close(self) -> None:
-        await self._tasks.close()
+        await on_each(self._queues.values(), GroupCommit.close)
 
-    async def _drain(self, tag: str, queue: _Queue) -> None:
+    def _late(self, tag: str, error: UnavailableError | None) -> str:
+        cause = error or f"the home store did not answer within {self._cluster.settings.wait:g} s"
+        return f"no ID for tag {tag!r}: {cause}"
+
+    async def _commit(self, tag: str, group: list[_Request]) -> None:
         try:
-            while queue:
-                commit = asyncio.ensure_future(self._commit(tag, queue))
-                try:
-                    while not commit.done():
-                        await asyncio.wait([commit], timeout=self._expire(tag, queue))
-                finally:
-                    commit.cancel()
-                commit.result()
-        finally:
-            del self._queues[tag]
-            self._errors.pop(tag, None)
-            _fail(queue, list(queue), UnavailableError("the service is stopping"))
-
-    def _expire(self, tag: str, queue: _Queue) -> float:
-        """Fail the callers whose time is up. Returns the seconds until it is due again."""
-        now, wait = asyncio.get_running_loop().time(), self._cluster.settings.wait
-        for caller, (_, deadline) in list(queue.items()):
-            if deadline > now:
-                return deadline - now
-            cause = self._errors.get(tag) or f"the home store did not answer within {wait:g} s"
-            _fail(queue, [caller], UnavailableError(f"no ID for tag {tag!r}: {cause}"))
-        return wait
-
-    async def _commit(self, tag: str, queue: _Queue) -> None:
-        group = {caller: count for caller, (count, _) in queue.items()}
-        if not group:
-            return
-        try:
-            ids = await self._reserve(tag, group.values())
-        except UnavailableError as error:
-            self._errors[tag] = error
+            ids = await self._reserve(tag, [each.count for each in group])
+        except UnavailableError:
             self._watch.hurry()
-            await asyncio.sleep(_RETRY_SECONDS)
-            return
-        except SegmentServiceError as error:
-            _fail(queue, list(group), error)
-            return
-        for caller, count in group.items():
+            raise
+        for request in group:
+            count = request.count
             if len(ids) < count:
-                _fail(queue, [caller], ExhaustedError(f"tag {tag!r} has reached its ceiling"))
-            elif queue.pop(caller, None) and not caller.done():
-                caller.set_result(ids[:count])
+                fail([request], ExhaustedError(f"tag {tag!r} has reached its ceiling"))
+            elif not request.reply.done():
+                request.reply.set_result(ids[:count])
                 ids = ids[count:]
                 self.issued[tag] = self.issued.get(tag, 0) + count
 
@@ -121,9 +96,8 @@ class Sequences(Generator):
             raise UnavailableError(str(home.error))
         if home not in rows:
             raise RowChangedError(f"the home store {home.address} does not serve this tag now")
-        ids = await home.reserve(
-            tag, rows[home].generation, lambda row: _width(row, counts), ordered=True
-        )
+        generation, width_for = rows[home].generation, partial(_width, counts=counts)
+        ids = await reserve_from(home, cluster.witnesses, tag, generation, width_for, ordered=True)
         if asyncio.get_running_loop().time() > home.handshake_at + HOME_TRUST_SECONDS:
             await cluster.handshake(home)
         if cluster.roster.home is not home:
@@ -138,14 +112,3 @@ def _width(row: Row, counts: Collection[int]) -> int:
         if total + count <= room:
             total += count
     return total * row.delta
-
-
-def _fail(queue: _Queue, callers: list[asyncio.Future[range]], error: SegmentServiceError) -> None:
-    for caller in callers:
-        queue.pop(caller, None)
-        if not caller.done():
-            caller.set_exception(copy(error))
-            caller.exception()  # the caller may be cancelled before it looks
-
-
-GENERATOR = Sequences

@@ -13,6 +13,3 @@ class TypeIds(StatelessGenerator):
     @staticmethod
     def take_in_thread(name: str, count: int) -> list[str]:
         return typeids(name, [int(text.replace("-", ""), 16) for text in make_uuids(7, count)])
-
-
-GENERATOR = TypeIds

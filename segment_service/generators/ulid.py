@@ -65,6 +65,3 @@ class Ulids(StatelessGenerator):
     @staticmethod
     def take_in_thread(name: str, count: int) -> list[str]:
         return make_ulids(count)
-
-
-GENERATOR = Ulids

@@ -39,6 +39,3 @@ class Uuids(StatelessGenerator):
     @staticmethod
     def take_in_thread(name: str, count: int) -> list[str]:
         return make_uuids({"1": 1, "4": 4, "6": 6, "7": 7}.get(name, 0), count)
-
-
-GENERATOR = Uuids

@@ -11,14 +11,14 @@ from segment_service.core.kinds import NUMBER, Kind
 from segment_service.errors import UnavailableError
 from segment_service.generators.contract import Sample
 
-FREE_IDS = 256  # a reply of at most this many IDs is smaller than a socket's own buffer
+_FREE_IDS = 256  # a reply of at most this many IDs is smaller than a socket's own buffer
 _FREE_NUMBERS = 1000  # the same for IDs that are integers, and so at most 20 digits
 BYTES_PER_ID = 160  # a UUID as a Python string in a list, and again as text in the reply
 
 
 def free_count(kind: Kind) -> int:
     """The most IDs that a reply may have with no share."""
-    return _FREE_NUMBERS if kind.pattern == NUMBER else FREE_IDS
+    return _FREE_NUMBERS if kind.pattern == NUMBER else _FREE_IDS
 
 
 class Share:
@@ -65,9 +65,9 @@ class ReplyBudget:
         self._smallest_queued = 0  # a lower bound, which spares most passes over the queue
         self._timer: asyncio.TimerHandle | None = None
 
-    async def reserve_ids(self, count: int) -> Share:
+    async def reserve_ids(self, kind: Kind, count: int) -> Share:
         """Room to draw and write `count` IDs."""
-        return await self.reserve(count * BYTES_PER_ID if count > FREE_IDS else 0)
+        return await self.reserve(count * BYTES_PER_ID if count > free_count(kind) else 0)
 
     async def reserve(self, size: int) -> Share:
         """Room for `size` bytes, after a short wait at most. Raises `UnavailableError`."""

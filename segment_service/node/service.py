@@ -9,19 +9,19 @@ from urllib.parse import quote
 from segment_service.admin.masters import migrate
 from segment_service.admin.tags import Tags
 from segment_service.cluster.cluster import Cluster
-from segment_service.cluster.marks import MarksFile
 from segment_service.cluster.shared import SharedRecords
 from segment_service.cluster.watch import Watch
 from segment_service.core.kinds import Id, Key
 from segment_service.core.segment import MAX_LEASE
 from segment_service.errors import BadInputError, ExistsError, UnknownTagError
-from segment_service.generators import generator_classes
 from segment_service.generators.code import Codes
 from segment_service.generators.contract import Context, Generator, Options
-from segment_service.generators.segment.allocator import Allocator
+from segment_service.generators.kinds import GENERATORS
+from segment_service.generators.segment import Allocator
 from segment_service.generators.sequence import Sequences
-from segment_service.generators.snowflake.named import Snowflakes
-from segment_service.records.tokens import Tokens
+from segment_service.generators.snowflake.generator import Snowflakes
+from segment_service.records.access import Tokens
+from segment_service.safety.marks import MarksFile
 from segment_service.settings import Settings
 from segment_service.stores.base import Store
 from segment_service.stores.opening import open_store
@@ -38,6 +38,7 @@ def build_cluster(
     stores: Sequence[Store] | None = None,
     folder: DataDir | None = None,
     witnesses: Sequence[Store] | None = None,
+    random: Random | None = None,
 ) -> Cluster:
     """By default over the stores in the settings, or else the SQLite file in the data directory."""
     if stores is None:
@@ -46,7 +47,7 @@ def build_cluster(
     if witnesses is None:
         witnesses = [open_store(url, settings.segment.store_timeout) for url in settings.witnesses]
     marks = MarksFile(folder or DataDir(settings.data_dir))
-    return Cluster(stores, marks, settings.segment, witnesses)
+    return Cluster(stores, marks, settings.segment, witnesses, random)
 
 
 async def prepare_default_store(cluster: Cluster) -> None:
@@ -73,7 +74,7 @@ class Service:
         folder, random = folder or DataDir(settings.data_dir), random or SystemRandom()
         self.settings = settings
         self.needs_token = settings.auth == "token" and not embedded
-        self.cluster = cluster = build_cluster(settings, stores, folder, witnesses)
+        self.cluster = cluster = build_cluster(settings, stores, folder, witnesses, random)
         self.watch = Watch(cluster, random)
         self.tags = Tags(cluster)
         self.budget = ReplyBudget()
@@ -88,7 +89,7 @@ class Service:
         self.sequences = context.get(Sequences)
         self.codes = context.get(Codes)
         self.snowflakes = context.get(Snowflakes)
-        for made_by in generator_classes():
+        for made_by in GENERATORS:
             context.get(made_by)
         self.generators: dict[str, Generator] = context.generators
         self._embedded = embedded
@@ -108,9 +109,7 @@ class Service:
         `count` may be text as the caller sent it.
         """
         tally = await self.authorize(key, token)
-        if (generator := self.generators.get(key.kind)) is None:
-            kinds = ", ".join(sorted(self.generators))
-            raise UnknownTagError(f"there is no kind of ID {key.kind[:64]!r}: use one of {kinds}")
+        generator = self._generator(key)
         ids: Sequence[Id]
         if lease:
             ids = await generator.lease(key.name, _checked_count(count, MAX_LEASE))
@@ -119,6 +118,12 @@ class Service:
             ids = await generator.take(key.name, number, options or {})
         tally.ids += len(ids)
         return ids
+
+    def _generator(self, key: Key) -> Generator:
+        if (generator := self.generators.get(key.kind)) is None:
+            kinds = ", ".join(sorted(self.generators))
+            raise UnknownTagError(f"there is no kind of ID {key.kind[:64]!r}: use one of {kinds}")
+        return generator
 
     async def authorize(self, key: Key, token: str | None) -> Tally:
         """Raise unless the caller may draw from `key`."""
@@ -131,7 +136,7 @@ class Service:
     async def reserve_reply(self, key: Key, count: int, token: str | None) -> Share:
         """Room to write `count` IDs. The token comes first, so that strangers can hold none."""
         await self.authorize(key, token)
-        return await self.budget.reserve_ids(count)
+        return await self.budget.reserve_ids(self._generator(key).kind, count)
 
     def authorize_at_once(self, token: str | bytes, scope: str | None) -> Tally | None:
         """For fast paths, from memory. After None, `issue` says why not, or finds a new token."""

@@ -2,22 +2,20 @@
 
 import asyncio
 import time
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
 from prometheus_client import ProcessCollector
 
-from segment_service.admin.tags import headroom
+from segment_service.admin.table import headroom
 from segment_service.cluster import stripes
 from segment_service.generators.contract import Sample
-from segment_service.generators.segment.allocator import TagBuffer
+from segment_service.generators.segment import TagBuffer
 from segment_service.system.tasks import in_turns
 
 from .service import Service
 
-LOAD_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
 PROTECTIONS = ("guard", "claiming", "witnessed")  # the weakest first
 PROCESS: dict[str, Callable[[list[float]], float]] = {  # and how the workers' values combine
     "process_cpu_seconds_total": sum,
@@ -106,11 +104,8 @@ class Observer:
         self.sources = [each.samples for each in service.generators.values()]
         self.sources += [service.budget.samples, service.callers.samples]
         self._process = ProcessCollector(registry=None)
-        self._loads = [0] * (len(LOAD_BOUNDS) + 1)
-        self._load_seconds = 0.0
         self._all_seen_at = time.monotonic()  # a tag with no meter had issued nothing by then
         self._meters: dict[str, _Meter] = {}
-        service.allocator.on_load = self._count_load
 
     async def snapshot(self, tags: Sequence[str] | None = None) -> Snapshot:
         """With `tags`, the figures of only those."""
@@ -139,16 +134,16 @@ class Observer:
             protection=cluster.protection,
             tokens_age=None if read_at is None else asyncio.get_running_loop().time() - read_at,
             tags=stats,
-            loads=list(self._loads),
-            load_seconds=self._load_seconds,
+            loads=list(service.allocator.loads),
+            load_seconds=service.allocator.load_seconds,
             stores=[
                 {
                     "store": master.address,
                     "home": master is cluster.roster.home,
                     "problem": str(master.error) if master.error else None,
-                    "halted": str(master.halted) if master.halted else None,
-                    "rewinds": master.rewinds,
-                    "last_rewind_ms": master.last_rewind_ms,
+                    "halted": str(master.guard.halted) if master.guard.halted else None,
+                    "rewinds": master.tags.rewinds,
+                    "last_rewind_ms": master.tags.last_rewind_ms,
                 }
                 for master in cluster.listed
             ],
@@ -164,10 +159,6 @@ class Observer:
             snowflakes=[asdict(status) for status in service.snowflakes.status()],
             samples=[one for source in self.sources for one in source()],
         )
-
-    def _count_load(self, seconds: float) -> None:
-        self._loads[bisect_left(LOAD_BOUNDS, seconds)] += 1
-        self._load_seconds += seconds
 
     def _tag_stats(self, tag: str, now: float) -> TagStats:
         if (meter := self._meters.get(tag)) is None:

@@ -9,7 +9,7 @@ from segment_service.errors import ConfigError, UnavailableError
 from segment_service.stores.base import Finding, Records, RecordStore
 from segment_service.system.tasks import Background
 
-from .update import Value, update_record
+from .stored import Value, update_record
 
 log = logging.getLogger(__name__)
 

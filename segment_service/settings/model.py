@@ -21,6 +21,7 @@ class SegmentSettings(Section):
     rewind_grace: float = Field(5.0, ge=0, le=86_400)
     rewind_gap: int | None = Field(None, ge=0, le=MAX_ID)
     rewind_window: float = Field(900, gt=0, allow_inf_nan=True)
+    trust_restarts: bool = False
     watch_interval: float = Field(1.0, gt=0)
     store_timeout: float = Field(5.0, gt=0)
 

@@ -12,9 +12,14 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from segment_service.core.segment import MAX_ID, Stripe
+from segment_service.errors import StoreSetupError
+
+from .instance import Comeback, Instance
+from .series import SeriesStore
 
 BUCKETS = 256
-RACES = 20  # how often a lost compare-and-set is tried again
+MIGRATE_HINT = "Run `segment-service migrate` with all the stores"
+STORE_KEY = "store"  # the first record of every store: {"uuid": ...}
 
 
 class State(StrEnum):
@@ -23,15 +28,6 @@ class State(StrEnum):
     PAUSED = "paused"  # a restripe is under way, or is needed
     RETIRED = "retired"  # this master was removed from the tag
     HALTED = "halted"  # the counter may have gone back by any amount; see `recover`
-
-
-# A witnessed row is stored under states that older releases neither serve nor approve.
-_WITNESSED_STATES = {State.LIVE.value: "witnessed", State.UNCHECKED.value: "unverified"}
-_PLAIN_STATES = {stored: plain for plain, stored in _WITNESSED_STATES.items()}
-
-
-def stored_state(state: str, witnessed: bool) -> str:
-    return _WITNESSED_STATES.get(state, state) if witnessed else state
 
 
 class Row(NamedTuple):
@@ -49,7 +45,7 @@ class Row(NamedTuple):
     state: str = State.UNCHECKED
     masters: str = ""  # UUIDs of the stores that were checked to share the tag
     generation: int = 0  # raised by each restripe
-    identity: str | None = None  # of the server that the counter was last trusted on
+    term: str | None = None  # the one that it was last repaired for; None if plain SQL made it
     fence_ms: int = 0  # no reservation before this time, on the store's clock
     widest: int = 0  # the widest reservation so far
     revision: int = 0  # random for each `write`, so that none comes again after a rewind
@@ -61,12 +57,6 @@ class Row(NamedTuple):
     @property
     def stripe(self) -> Stripe:
         return Stripe(self.delta, self.remainder)
-
-    def as_read(self) -> "Row":
-        """A row from the database, with its state under the usual name."""
-        return (
-            self._replace(state=_PLAIN_STATES[self.state]) if self.state in _PLAIN_STATES else self
-        )
 
 
 class Change(NamedTuple):
@@ -88,12 +78,6 @@ class Change(NamedTuple):
             and (self.old is None or value != getattr(self.old, name))
         }
 
-    def stored_edits(self) -> dict[str, Any]:
-        edits = self.edits()
-        if "state" in edits or "witnessed" in edits:
-            edits["state"] = stored_state(self.new.state, self.new.witnessed)
-        return edits
-
     @property
     def most_counter(self) -> int:
         """The update is refused if a reservation has passed a ceiling that it lowers."""
@@ -111,9 +95,8 @@ class Swap(NamedTuple):
 
 class Rows(NamedTuple):
     rows: list[Row]
-    identity: str  # the server's, as it was when the rows were read
+    instance: Instance  # the one that they were read from
     now_ms: int  # the store's clock
-    boot: int = 0  # when the server started, in Unix ms; 0 where that is not known
 
     def is_fenced(self, row: Row) -> bool:
         return row.fence_ms > self.now_ms
@@ -126,9 +109,8 @@ class Record(NamedTuple):
 
 class Records(NamedTuple):
     items: dict[str, Record]
-    identity: str  # changes on failover, and on most restores
+    instance: Instance
     now_ms: int
-    boot: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,20 +134,27 @@ class RecordStore(ABC):
         """Compare and set: None unless the record has `version` (None: does not exist)."""
 
 
+def not_migrated(address: str) -> StoreSetupError:
+    return StoreSetupError(f"{address} is empty or not migrated", hint=MIGRATE_HINT)
+
+
 class Store(RecordStore):
+    """`records` raises unless the schema is this release's, so a node stops at a newer one.
+
+    `put` raises while there is no `STORE_KEY`: a record in the empty table of a restore that is
+    under way would break that restore.
+    """
+
     address: str  # the URL without user, password and options: safe to print
+    series: SeriesStore
     has_server = True  # False for a file, which is never restarted
 
-    def is_upkeep(self, old_identity: str, new_identity: str) -> bool:
-        """Whether mere table maintenance could have changed the identity in this way."""
-        return False
+    async def how_it_came_back(self, before: Instance, now: Instance) -> Comeback:
+        return Comeback.RESTART if before.identity == now.identity else Comeback.REPLACEMENT
 
     async def is_durable(self) -> bool:
-        """Whether a restart is known to keep every acknowledged write."""
+        """Whether the server's settings say that a crash keeps every acknowledged write."""
         return True
-
-    async def admit_first_release(self, admit: bool) -> None:
-        """Say whether nodes of the first release, which claim nothing, may start on this store."""
 
     async def claims(self, names: Collection[str]) -> dict[str, str]:
         """As a witness: the entries that have these names."""
@@ -190,12 +179,12 @@ class Store(RecordStore):
         """Raise `StoreSetupError` unless the schema is this release's, or one it can migrate."""
 
     @abstractmethod
-    async def reserve(self, known: Row, width: int, mark: int, boot: int = 0) -> int | None:
+    async def reserve(self, known: Row, width: int, mark: int, instance: Instance) -> int | None:
         """Add `width` to the counter in one atomic step, and return the counter as that left it.
 
-        None, with nothing changed, unless the row is live, enabled, unfenced, stamped with the
-        live identity, at `mark` or above, has `known`'s stripe, generation and `witnessed`, and has
-        the room. A `boot` that is not 0 must be the server's too.
+        None, with nothing changed, unless the server is that instance, and the row is live,
+        enabled, unfenced, at `mark` or above, has `known`'s term, stripe, generation and
+        `witnessed`, and has the room.
         """
 
     @abstractmethod

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 
 from segment_service.errors import SegmentServiceError, StoreSetupError, UnavailableError
 
-from .base import Store
+from .base import MIGRATE_HINT, Store
 from .urls import StoreUrl
 
 T = TypeVar("T")
 
 SECONDS_PER_ROW = 0.01  # added to the deadline of a call on many rows
-MIGRATE_HINT = "Run `segment-service migrate` with all the stores"
 WITNESS_HINT = "Add a witness, unless there is one: see docs/witnesses.md"
 LOGIN_HINT = "Check the user and the password in the store's URL"
 
@@ -104,15 +103,19 @@ class DeadlineStore(Store):
         return UnavailableError(f"{self.address}: {text}")
 
     def _judge_schema(self, found: str | None, known: tuple[str, ...], or_older: bool) -> None:
-        if found is not None and found not in known:
-            raise StoreSetupError(
-                f"{self.address} has schema {found}, which is newer than this release's "
-                f"{known[-1]}",
-                hint="Upgrade segment-service",
-            )
-        if found != known[-1] and not or_older:
-            state = "is not migrated" if found is None else f"has the older schema {found}"
-            raise StoreSetupError(f"{self.address} {state}", hint=MIGRATE_HINT)
+        if found != known[-1] and not (or_older and found in (None, *known)):
+            raise self._wrong_schema(found, known)
+
+    def _wrong_schema(self, found: str | None, known: tuple[str, ...]) -> StoreSetupError:
+        if found is None:
+            return StoreSetupError(f"{self.address} is not migrated", hint=MIGRATE_HINT)
+        if found in known:
+            text = f"{self.address} has the older schema {found}"
+            return StoreSetupError(text, hint=MIGRATE_HINT)
+        return StoreSetupError(
+            f"{self.address} has schema {found}, which is newer than this release's {known[-1]}",
+            hint="Upgrade segment-service",
+        )
 
     async def close(self) -> None:
         if self._abandoned:

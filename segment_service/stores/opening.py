@@ -1,6 +1,5 @@
 """From a URL to a store."""
 
-from importlib import import_module
 from importlib.util import find_spec
 
 from segment_service.errors import ConfigError
@@ -20,6 +19,19 @@ def open_store(text: str, timeout: float = 5.0) -> Store:
             f"{url.address} needs the {driver} driver, which is not installed",
             hint=f"In the project's folder, run: pip install '.[{url.kind}]'",
         )
-    module = import_module(f"segment_service.stores.{url.kind}")
-    store: Store = getattr(module, f"{url.kind.title()}Store")(url, timeout)
-    return store
+    # A driver is imported only when it is used: some are optional, and all are slow to import.
+    if url.kind == "postgresql":
+        from .postgresql.store import PostgresqlStore
+
+        return PostgresqlStore(url, timeout)
+    if url.kind == "mysql":
+        from .mysql.store import MysqlStore
+
+        return MysqlStore(url, timeout)
+    if url.kind == "redis":
+        from .redis.store import RedisStore
+
+        return RedisStore(url, timeout)
+    from .sqlite import SqliteStore
+
+    return SqliteStore(url, timeout)

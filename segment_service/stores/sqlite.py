@@ -1,5 +1,6 @@
 """SQLite: one file, for the processes of one machine."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from segment_service.errors import StoreSetupError
 
-from .base import BUCKETS, Finding
-from .connections import Work
-from .deadline import MIGRATE_HINT, T
+from .base import BUCKETS, MIGRATE_HINT, Finding
+from .deadline import T
 from .options import Options
-from .schema import leaf_alloc
-from .sql import SqlStore
-from .statements import reservation
+from .sql.connections import Work
+from .sql.schema import leaf_alloc
+from .sql.statements import reservation
+from .sql.store import SqlStore
 from .urls import StoreUrl
 
 _HINTS = {
@@ -51,7 +52,7 @@ class SqliteStore(SqlStore):
             "sqlite+aiosqlite", database=self._path.as_uri(), query={"mode": "rw", "uri": "true"}
         )
         super().__init__(url, timeout, target, connect_args={"timeout": timeout})
-        self._reserve = reservation(self._server()).returning(leaf_alloc.c.max_id)
+        self._reservation = reservation(self._server()).returning(leaf_alloc.c.max_id)
 
     async def migrate(self, *, adopt: bool = False) -> bool:
         try:
@@ -102,11 +103,11 @@ class SqliteStore(SqlStore):
         self, connection: AsyncConnection, values: dict[str, Any]
     ) -> int | None:
         # The driver reads to the statement's end, which is when SQLite commits.
-        counter: int | None = await connection.scalar(self._reserve, values)
+        counter: int | None = await connection.scalar(self._reservation, values)
         return counter
 
     def _setup_hint(self, error: Exception) -> str | None:
-        if isinstance(error, FileNotFoundError) or "no such table" in str(error):
+        if isinstance(error, FileNotFoundError) or re.search("no such (table|column)", str(error)):
             return MIGRATE_HINT
         return _HINTS.get(getattr(getattr(error, "orig", error), "sqlite_errorname", ""))
 

@@ -1,9 +1,12 @@
 """Background tasks, and bounded waits."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,7 +31,7 @@ class Background:
 
 
 class Rounds:
-    """Work that is repeated at an interval, and that callers can hurry."""
+    """Work that is repeated at an interval, and that callers can hurry. No error ends it."""
 
     def __init__(self) -> None:
         self.wake = asyncio.Event()
@@ -38,10 +41,17 @@ class Rounds:
         self, work: Callable[[], Awaitable[None]], interval: Callable[[], float], least: float
     ) -> None:
         now = asyncio.get_running_loop().time
+        failing = False
         while True:
             self.wake.clear()
             done, self.next, began = self.next, asyncio.Event(), now()
-            await work()
+            try:
+                await work()
+                failing = False
+            except Exception:
+                if not failing:
+                    log.exception("a background task failed, and is tried again")
+                failing = True
             done.set()
             # However often it is hurried, the loop rests about as long as it worked.
             seconds = interval()

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from segment_service.errors import UnavailableError
-from segment_service.stores.sql import SqlStore
+from segment_service.stores.sql.store import SqlStore
 from tests.support.sql import sql, sqlite_path
 
 COMPARED = "biz_tag, max_id, step, delta, ceiling, min_id, disabled, state, description, max_step"

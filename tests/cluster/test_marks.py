@@ -2,7 +2,7 @@ import resource
 from unittest import mock
 
 from segment_service.cluster import marks as marks_module
-from segment_service.cluster.marks import HighWaterMark, MarksFile
+from segment_service.safety.marks import HighWaterMark, MarksFile
 from segment_service.system.datadir import DataDir
 
 

@@ -65,8 +65,8 @@ async def test_a_round_reads_its_share_of_rows_but_all_after_a_rewind(
     (master,) = (await operator(postgres_url)).listed
 
     async def rows_at(counter):
-        await master.scan()
-        return sum(row.max_id >= counter for row in master.rows.values())
+        await master.table.scan()
+        return sum(row.max_id >= counter for row in master.table.rows.values())
 
     assert await rows_at(1) == 500
     sql(postgres_url, "UPDATE leaf_alloc SET max_id = 11")
@@ -75,7 +75,7 @@ async def test_a_round_reads_its_share_of_rows_but_all_after_a_rewind(
     assert seen[-1] == 500
     sql(postgres_url, "ALTER FUNCTION segment_identity RENAME TO former_identity")
     sql(postgres_url, "CREATE FUNCTION segment_identity() RETURNS text RETURN 'another server'")
-    master.trust.process = "a running node"  # a command reaches no verdict
+    master.guard.process = "a running node"  # a command reaches no verdict
     await master.handshake()
     assert await rows_at(1_000_000) == 500
 
@@ -89,7 +89,7 @@ async def test_a_node_writes_nothing_to_the_empty_table_of_a_restore(new_store, 
     outdated = await master.store.records("no such record")
     sql(urls[1], "DELETE FROM segment_record")
     await service.records.catch_up()
-    assert "is empty" in await error_of(master.trust.follow(outdated))
+    assert "is empty" in await error_of(master.guard.follow(outdated))
     assert sql(urls[1], "SELECT count(*) FROM segment_record") == [(0,)]
 
 

@@ -4,17 +4,17 @@ from asyncio import gather, sleep
 from dataclasses import asdict, replace
 
 import pytest
+from segment_service.cluster.nodes import NODES_KEY
+from segment_service.core.rewind import Evidence, verdict
+from segment_service.generators.snowflake.lease_record import ERA_KEY
 
 from segment_service.admin.home import move_home
 from segment_service.admin.masters import replace_membership
 from segment_service.admin.restripe import restripe
 from segment_service.admin.tags import Tags
 from segment_service.cluster.membership import MEMBERSHIP_KEY
-from segment_service.cluster.nodes import NODES_KEY
 from segment_service.core.kinds import Key
-from segment_service.core.rewind import Evidence, verdict
 from segment_service.errors import UnavailableError
-from segment_service.generators.snowflake.lease_record import ERA_KEY
 from tests.records.site import at_a_site
 
 

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from segment_service.core.rewind import safe_counter
 
 from segment_service.core.buffer import Buffer
-from segment_service.core.rewind import safe_counter
 from segment_service.core.segment import MAX_ID, Stripe
 from segment_service.core.sizing import GROWTH, SegmentSizer
 

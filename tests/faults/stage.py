@@ -60,7 +60,7 @@ class Stage(contextlib.AsyncExitStack):
         """As SIGKILL would: the stores do not hear of the stop."""
         for node in nodes:
             for master in node.cluster.listed:
-                master.trust.process = ""
+                master.guard.process = ""
             await node.close()
 
     async def draw_now(self, node, count=1, kind="segment"):

@@ -73,8 +73,8 @@ async def test_a_restripe_is_no_rewind_to_a_node_that_has_not_seen_it(stage, new
     await stage.command(lambda cluster: restripe(cluster, "order", delta=3))
     await stage.draw(await stage.node(), 1000, "sequence")  # which moves only the home's counter
     for master, row in outdated.items():
-        await master.reread(await master.learn_ends([row]))
-    assert [master.rewinds for master in outdated] == [0, 0]
+        await master.table.reread(await master.tags.learn_ends([row]))
+    assert [master.tags.rewinds for master in outdated] == [0, 0]
 
 
 async def test_every_kind_of_store_can_be_the_witness(stage, store_kind, new_store, admin_url):

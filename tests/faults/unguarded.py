@@ -6,8 +6,8 @@ It keeps no marks and skips no gap, so it goes on from whatever counter the stor
 from unittest.mock import patch
 
 from segment_service.cli import main
-from segment_service.cluster.marks import Marks
 from segment_service.core import rewind
+from segment_service.safety.marks import Marks
 
 if __name__ == "__main__":
     with (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from segment_service import decode
 from segment_service.errors import ExhaustedError
-from segment_service.frontends.http.tinyid import as_segment
+from segment_service.frontends.http.compat.tinyid import as_segment
 from tests.adoption.peers import drained, java_client_leases
 from tests.support.product import Server, run_cli
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from segment_service.stores.series.base import Edit
+from segment_service.stores.series import Edit
 from tests.series.conftest import CONFIG, one, series_of, take
 
 MONTHLY = """

@@ -5,9 +5,8 @@ import asyncio
 import pytest
 
 from segment_service.errors import StoreSetupError, UnavailableError
-from segment_service.stores.schema import VERSIONS
-from segment_service.stores.series import series_store
-from segment_service.stores.series.base import Draw, Line
+from segment_service.stores.series import Draw, Line
+from segment_service.stores.sql.schema import VERSIONS
 from tests.series.test_stores import ALWAYS, begin
 from tests.stores.conftest import opened  # noqa: F401
 from tests.support.postgres import Postgres
@@ -23,7 +22,7 @@ USED = "SELECT used FROM segment_series_counter"
 def migrated(opened):  # noqa: F811
     async def migrate(url):
         await (store := opened(url)).migrate()
-        return series_store(store)
+        return store.series
 
     return migrate
 
@@ -32,8 +31,8 @@ async def test_a_crash_loses_no_draw_though_synchronous_commit_is_off(running, m
     # With the WAL writer this slow, every commit that was not flushed at once is lost.
     server = running(Postgres(synchronous_commit="off", wal_writer_delay="10s"))
     store = await migrated(url := server.database())
-    guard = await begin(store)
-    assert [(await store.draw(guard, ONE)).used for _ in range(3)] == [[1], [2], [3]]
+    condition = await begin(store)
+    assert [(await store.draw(condition, ONE)).used for _ in range(3)] == [[1], [2], [3]]
     server.kill()
     server.start()
     assert sql(url, USED) == [(3,)]
@@ -42,11 +41,11 @@ async def test_a_crash_loses_no_draw_though_synchronous_commit_is_off(running, m
 async def test_a_draw_that_no_replica_confirmed_fails(running, migrated):
     server = running(Postgres())
     store = await migrated(server.database())
-    guard = await begin(store)
+    condition = await begin(store)
     sql(server.admin_url, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
     server.restart()
     view = await eventually_async(lambda: store.read("s"), ignoring=(UnavailableError,))
-    waiting = asyncio.create_task(store.draw(guard._replace(server=view.server), ONE))
+    waiting = asyncio.create_task(store.draw(condition._replace(server=view.instance), ONE))
     cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
     await eventually_async(lambda: sql(server.admin_url, cancel))
     with pytest.raises(UnavailableError, match="may not be replicated"):
@@ -58,31 +57,31 @@ async def test_draws_take_turns_at_any_isolation(postgres_url, migrated, level):
     setting = f"SET default_transaction_isolation = '{level}'"
     sql(postgres_url, f"ALTER DATABASE {database_of(postgres_url)} {setting}")
     store = await migrated(postgres_url)
-    guard = await begin(store)
-    drawn = await asyncio.gather(*(store.draw(guard, ONE) for _ in range(20)))
+    condition = await begin(store)
+    drawn = await asyncio.gather(*(store.draw(condition, ONE) for _ in range(20)))
     assert sorted(each.used for each in drawn) == [[n] for n in range(1, 21)]
 
 
 @pytest.mark.parametrize("pause", [0, 0.1], ids=["unnoticed", "noticed"])
 async def test_a_draw_outlives_a_closed_connection(postgres_url, migrated, pause):
     store = await migrated(postgres_url)
-    guard = await begin(store)
-    await store.draw(guard, ONE)
+    condition = await begin(store)
+    await store.draw(condition, ONE)
     ours = "datname = current_database() AND application_name = 'segment-service'"
     end = f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE {ours}"
     assert sql(postgres_url, end) == [(True,)]
     if pause:
         await asyncio.sleep(pause)
-    assert (await store.draw(guard, ONE)).used == [2]
+    assert (await store.draw(condition, ONE)).used == [2]
 
 
 async def test_migrate_adds_the_function_to_a_store_with_series(postgres_url, migrated):
     store = await migrated(postgres_url)
-    guard = await begin(store)
-    await store.draw(guard, ONE)
+    condition = await begin(store)
+    await store.draw(condition, ONE)
     sql(postgres_url, "DROP FUNCTION segment_series_draw_columns")
     sql(postgres_url, f"UPDATE segment_record SET value = replace(value, '{VERSIONS[-1]}', '0003')")
     with pytest.raises(StoreSetupError, match="segment-service migrate"):
-        await store.draw(guard, ONE)
+        await store.draw(condition, ONE)
     await migrated(postgres_url)
-    assert (await store.draw(guard, ONE)).used == [2]
+    assert (await store.draw(condition, ONE)).used == [2]

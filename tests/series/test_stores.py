@@ -5,16 +5,15 @@ from random import Random
 import pytest
 
 from segment_service.stores.opening import open_store
-from segment_service.stores.series import series_store
-from segment_service.stores.series.base import (
+from segment_service.stores.series import (
     PAGE,
+    Condition,
     Counter,
     CounterId,
     Draw,
     Edit,
     Entry,
     EntryId,
-    Guard,
     Line,
     Posting,
 )
@@ -28,12 +27,12 @@ SCOPES = ["", "A", "a", "a b", "a'; --%", 'a"\\', "é", "\U0001f600"]
 async def store(request):
     opened = open_store(request.getfixturevalue(f"{request.param}_url"), 30)
     await opened.migrate()
-    yield series_store(opened)
+    yield opened.series
     await opened.close()
 
 
 async def begin(store, name="s"):
-    new = Guard(name, None, (await store.read(name)).server, 0)
+    new = Condition(name, None, (await store.read(name)).server, 0)
     assert await store.edit(new, Edit(state="{}")) == 0
     assert await store.edit(new, Edit(state="{}")) is None
     return new._replace(revision=(await store.read(name)).head.revision)
@@ -44,34 +43,34 @@ def posted(scope, key, most=99):
 
 
 async def test_a_draw_is_made_whole_or_refused_whole(store):
-    guard, a, b = await begin(store), CounterId(7, "a"), CounterId(7, "b")
+    condition, a, b = await begin(store), CounterId(7, "a"), CounterId(7, "b")
     draw = Draw([Line(*a, 2, 4), Line(*b, 1, 99)], [], 3, ALWAYS)
-    assert (await store.draw(guard, draw))[::2] == (3, [2, 1])
-    server = guard.server
+    assert (await store.draw(condition, draw))[::2] == (3, [2, 1])
+    server = condition.instance
     for wrong in (
-        {"revision": guard.revision + 1},
+        {"revision": condition.revision + 1},
         {"least_total": 4},
         {"server": server._replace(identity="other")},
         {"series": "unknown"},
         *[{"server": server._replace(boot=server.boot + 1)}] * bool(server.boot),
     ):
-        assert await store.draw(guard._replace(**wrong), draw) is None, wrong
-        assert await store.edit(guard._replace(**wrong), Edit(1)) is None, wrong
-    assert await store.draw(guard, draw._replace(times=range(1000))) is None
-    assert await store.draw(guard, draw._replace(times=range(2**50, 2**51))) is None
-    assert (await store.draw(guard._replace(least_total=3), draw)).used == [4, 2]
-    assert await store.draw(guard, draw) is None
-    assert await store.draw(guard, Draw([Line(7, "new", 2, 1)], [], 2, ALWAYS)) is None
+        assert await store.draw(condition._replace(**wrong), draw) is None, wrong
+        assert await store.edit(condition._replace(**wrong), Edit(1)) is None, wrong
+    assert await store.draw(condition, draw._replace(times=range(1000))) is None
+    assert await store.draw(condition, draw._replace(times=range(2**50, 2**51))) is None
+    assert (await store.draw(condition._replace(least_total=3), draw)).used == [4, 2]
+    assert await store.draw(condition, draw) is None
+    assert await store.draw(condition, Draw([Line(7, "new", 2, 1)], [], 2, ALWAYS)) is None
     view = await store.read("s", counters=[a, b, CounterId(7, "new")])
     assert (view.head.total, view.used) == (6, {a: 4, b: 2})
-    assert await store.edit(guard, Edit(state="[]")) == 6
-    assert await store.draw(guard, posted("c", "k")) is None
+    assert await store.edit(condition, Edit(state="[]")) == 6
+    assert await store.draw(condition, posted("c", "k")) is None
 
 
 async def test_each_line_of_a_large_draw_gets_its_own_counter_and_entries(store):
-    guard, scopes = await begin(store), [*SCOPES, "NULL", "{a,b}", *map(str, range(240))]
+    condition, scopes = await begin(store), [*SCOPES, "NULL", "{a,b}", *map(str, range(240))]
     counters = [Counter(p, scope, 1000 * p + n) for p in (7, 8) for n, scope in enumerate(scopes)]
-    await store.edit(guard, Edit(counters=counters[::2]))
+    await store.edit(condition, Edit(counters=counters[::2]))
     before = {each[:2]: each.used for each in counters[::2]}
     lines = [Line(period, scope, 2, 9999) for period, scope, _ in counters]
     Random(0).shuffle(lines)
@@ -81,8 +80,8 @@ async def test_each_line_of_a_large_draw_gets_its_own_counter_and_entries(store)
         for part in (0, 1)
     ]
     full = [*lines[:-1], lines[-1]._replace(most=1)]
-    assert await store.draw(guard, Draw(full, postings, 1, ALWAYS)) is None
-    drawn = await store.draw(guard, Draw(lines, postings, 1, ALWAYS))
+    assert await store.draw(condition, Draw(full, postings, 1, ALWAYS)) is None
+    drawn = await store.draw(condition, Draw(lines, postings, 1, ALWAYS))
     assert (drawn.total, drawn.used) == (1, [before.get(line[:2], 0) + 2 for line in lines])
     stored = [each[:5] async for page in store.all_entries("s") for each in page]
     assert stored == sorted(
@@ -93,19 +92,19 @@ async def test_each_line_of_a_large_draw_gets_its_own_counter_and_entries(store)
 
 
 async def test_a_number_that_has_an_entry_is_not_drawn(store):
-    guard, entry = await begin(store), Entry("a", 7, 1, None, 0, 20260101, False, 5)
-    await store.edit(guard, Edit(entries=[entry]))
-    assert await store.draw(guard, posted("a", "k")) is None
+    condition, entry = await begin(store), Entry("a", 7, 1, None, 0, 20260101, False, 5)
+    await store.edit(condition, Edit(entries=[entry]))
+    assert await store.draw(condition, posted("a", "k")) is None
     view = await store.read("s", counters=[CounterId(7, "a")], ids=[entry.id])
     assert (view.head.total, view.used, view.entries) == (0, {}, [entry])
 
 
 async def test_entries_are_unique_by_key_and_by_number(store):
-    guard = await begin(store)
+    condition = await begin(store)
     for scope in SCOPES:
         for key in ("k", "K", '"\\é'):
-            assert await store.draw(guard, posted(scope, key))
-        assert await store.draw(guard, posted(scope, "k")) is None
+            assert await store.draw(condition, posted(scope, key))
+        assert await store.draw(condition, posted(scope, "k")) is None
     entries = await store.entries("s", None, None, 100)
     assert [(each.scope, each.n) for each in entries] == [
         (scope, n) for scope in sorted(SCOPES) for n in (1, 2, 3)
@@ -120,11 +119,13 @@ async def test_entries_are_unique_by_key_and_by_number(store):
     new = [Entry("a", 7, n, None, 0, 20260101, False, 5, "lost") for n in (big - 1, big)]
     counters = [Counter(7, "a", big), Counter(7, "A", 1)]
     for wrong in (entries[0]._replace(key="other"), entries[0]._replace(n=9)):
-        assert await store.edit(guard, Edit(1, counters=counters, entries=[*new, wrong])) is None
-    assert await store.edit(guard, Edit(1, voids=[(new[0].id, "unknown")])) is None
+        assert (
+            await store.edit(condition, Edit(1, counters=counters, entries=[*new, wrong])) is None
+        )
+    assert await store.edit(condition, Edit(1, voids=[(new[0].id, "unknown")])) is None
     void = [(entries[0].id, "two\nlines")]
-    assert await store.edit(guard, Edit(big, None, counters, new, void)) == big + 24
-    assert await store.edit(guard, Edit(1, voids=void)) is None
+    assert await store.edit(condition, Edit(big, None, counters, new, void)) == big + 24
+    assert await store.edit(condition, Edit(1, voids=void)) is None
     view = await store.read("s", counters=[CounterId(7, "A")], ids=[entries[0].id, new[1].id])
     assert sorted(view.entries) == [entries[0]._replace(void="two\nlines"), new[1]]
     assert view.used == {(7, "A"): 3}
@@ -132,31 +133,31 @@ async def test_entries_are_unique_by_key_and_by_number(store):
 
 
 async def test_an_edit_may_remove_entries_and_reuse_their_numbers_and_keys(store):
-    guard = await begin(store)
+    condition = await begin(store)
     one, two, three = (Entry("a", 7, n, f"k{n}", 0, 20260101, True, 5, "old") for n in (1, 2, 3))
     keyless = one._replace(n=4, key=None)
-    await store.edit(guard, Edit(entries=[one, two, keyless]))
+    await store.edit(condition, Edit(entries=[one, two, keyless]))
     new = [one._replace(key="k2", void=None), keyless._replace(key="k4")]
-    assert await store.edit(guard, Edit(1, removed=[one, keyless], entries=new)) is None
-    assert await store.edit(guard, Edit(1, removed=[one, three])) is None
+    assert await store.edit(condition, Edit(1, removed=[one, keyless], entries=new)) is None
+    assert await store.edit(condition, Edit(1, removed=[one, three])) is None
     assert await store.entries("s", None, None, 9) == [one, two, keyless]
-    assert await store.edit(guard, Edit(1, removed=[one, two, keyless], entries=new)) == 1
+    assert await store.edit(condition, Edit(1, removed=[one, two, keyless], entries=new)) == 1
     assert await store.entries("s", None, None, 2) == new
     assert (await store.read("s", keys=[("a", "k1"), ("a", "k2")])).entries == new[:1]
 
 
 async def test_counters_are_paged_dropped_and_erased(store):
-    guard, other = await begin(store), await begin(store, "t")
+    condition, other = await begin(store), await begin(store, "t")
     counters = [Counter(period, f"s{n}", 1) for period in (1, 2, 3) for n in range(PAGE * 3 // 5)]
-    await store.edit(guard, Edit(counters=counters))
+    await store.edit(condition, Edit(counters=counters))
     await store.draw(other, posted("a", "k"))
 
     async def stored(name):
         return {each async for page in store.counters(name) for each in page}
 
-    assert not await store.drop(guard._replace(least_total=1), 3)
+    assert not await store.drop(condition._replace(least_total=1), 3)
     assert await stored("s") == set(counters)
-    while await store.drop(guard, 3):
+    while await store.drop(condition, 3):
         pass
     assert await stored("s") == {each for each in counters if each.period == 3}
     await store.erase("t")

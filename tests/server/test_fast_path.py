@@ -11,7 +11,7 @@ import pytest
 
 from segment_service.errors import UnavailableError
 from segment_service.frontends.http.replies import SERVICE
-from segment_service.generators.segment.allocator import Allocator
+from segment_service.generators.segment import Allocator
 from segment_service.records.tokens import import_token, revoke_token
 from segment_service.server.running import serving
 from segment_service.settings import Settings

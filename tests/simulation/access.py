@@ -6,9 +6,10 @@ from segment_service.cluster.shared import SharedRecords
 from segment_service.core.kinds import Key
 from segment_service.errors import AuthError, ForbiddenError, SegmentServiceError
 from segment_service.records import tokens
-from segment_service.records.revocations import REVOKED_FILE
+from segment_service.records.access import REVOKED_FILE
+from segment_service.records.stored import encode
 
-EVERYDAY = "everyday"  # made at set-up for all tags, and never revoked
+EVERYDAY = "everyday"  # made at set-up for everything, and never revoked
 GUESTS = ("guest0", "guest1", "guest2")  # for the tag "a" alone; the first two are made at set-up
 NEVER_MADE = "stranger"
 EVERYDAY_KEY = tokens.PREFIX + tokens.digest_of(EVERYDAY)
@@ -20,8 +21,13 @@ async def _records(command):
     return SharedRecords(cluster)
 
 
-async def create(command, secret, tags=("a",)):
-    await tokens.import_token(await _records(command), secret, tags)
+async def create(command, secret):
+    await tokens.import_token(await _records(command), secret, ["a"])
+
+
+async def create_everyday(command):
+    token = tokens.Token(tokens.digest_of(EVERYDAY), "", None, False, 0)
+    await (await _records(command)).put(token.key, encode(token), None)
 
 
 async def revoke(command, secret):

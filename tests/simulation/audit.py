@@ -1,9 +1,13 @@
 """What an onlooker checks as the stores change, long before a mistake would repeat an ID."""
 
+import marshal
 from itertools import combinations
 from math import gcd
 
+from segment_service.records.leases import FENCE_KEY
+from segment_service.safety.term_record import TERM_KEY
 from segment_service.stores.base import State
+from tests.simulation.books import state_of
 
 
 def check_write(world, process, host, before):
@@ -11,11 +15,12 @@ def check_write(world, process, host, before):
         old = before.get(tag)
         if old is None or old is row:
             continue
-        fenced = row.fence_ms > old.fence_ms
-        if fenced or row.state == State.HALTED != old.state:
-            _alarm(world, f"{process.name} {'skips' if fenced else 'halts'} {tag}", fenced)
-        elif world.exact and process.node and row.max_id > world.highest[tag]:
-            world.scheduler.fail("recovery", f"{process.name} leaves a gap in {tag}")
+        if row.state == State.HALTED != old.state:
+            _alarm(world, "halt", f"{process.name} halts {tag}")
+        elif row.fence_ms > old.fence_ms:
+            _alarm(world, "skip", f"{process.name} skips {tag}")
+        elif process.node and row.max_id > world.highest[tag]:
+            _alarm(world, "gap", f"{process.name} leaves a gap in {tag}")
     for tag, row in host.table.items():
         world.highest[tag] = max(row.max_id, world.highest.get(tag, 0))
     # With witnesses an old stripe may come back and be served: their claims keep it apart.
@@ -31,14 +36,30 @@ def check_votes(server, tag, ids):
         world.scheduler.fail("claim", f"{server.name} uses {ids} of {tag} with {votes} vote(s)")
 
 
-def _alarm(world, what, fenced):
-    world.tally["skip" if fenced else "halt"] += 1
+def check_series(world, process, host, name):
+    old, new = state_of(host.history[-1].series.get(name)), state_of(host.series[name])
+    if old.frozen or new.frozen or process.name.startswith("move"):
+        return
+    if new.halted > old.halted or new.skipped(0) > old.skipped(0):
+        world.tally["series halts" if new.halted else "series skips"] += 1
+        if not (world.may_alarm or world.lost):
+            world.scheduler.fail("alarm", f"{process.name} halts or skips the series {name}")
+
+
+def check_fence(world, process, host):
+    stored = host.history[-1].stored.get(FENCE_KEY)
+    before_ms = marshal.loads(stored[0])["rewound_ms"] if stored else 0
+    is_raised = host.value(FENCE_KEY)["rewound_ms"] > before_ms
+    if is_raised and not process.name.startswith(("move", "replace")):
+        _alarm(world, "fence", f"{process.name} fences the worker ids")
+
+
+def _alarm(world, kind, what):
+    world.tally[kind] += 1
     if world.exact:
-        world.scheduler.fail("recovery", f"{what}, though the witnesses know every range")
+        world.scheduler.fail("recovery", f"{what}, though the witnesses know everything")
     elif not world.may_alarm:
         world.scheduler.fail("alarm", f"{what}, though nothing went back")
-    elif not fenced and world.plan.durable and world.settings.rewind_window > world.scheduler.now:
-        world.scheduler.fail("alarm", f"{what}, though every heartbeat is within the window")
 
 
 def _check_stripes(world):
@@ -47,9 +68,16 @@ def _check_stripes(world):
         (host.address, row)
         for host in world.listed
         for row in host.table.values()
-        if row.state == State.LIVE and row.identity == host.identity
+        if row.state == State.LIVE and row.term == _term_of(host)
     ]
     for (one, first), (other, second) in combinations(rows, 2):
         apart = (first.remainder - second.remainder) % gcd(first.delta, second.delta)
         if first.biz_tag == second.biz_tag and not apart:
             world.scheduler.fail("stripes", f"{first.biz_tag} overlaps in {one} and {other}")
+
+
+def _term_of(host):
+    """The name that a row must bear to be served."""
+    record = host.value(TERM_KEY)
+    holds = record and not record["inquiry"] and tuple(record["instance"]) == host.instance
+    return record["term"]["name"] if holds else ""

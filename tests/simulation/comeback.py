@@ -8,11 +8,18 @@ import asyncio
 from dataclasses import replace
 
 from segment_service.stores.base import State
-from tests.simulation import commands, table
-from tests.simulation.table import GO_ON, HALT, SKIP, Facts
+from tests.simulation import books, commands, table
+from tests.simulation.excuses import ANY_ID, SERIES
+from tests.simulation.files import saved_total
+from tests.simulation.table import GAP, GO_ON, HALT, SKIP, Facts
 
-_FATES = ("stays", "is killed", "is killed and wiped", "stops", "stops and is wiped")
+_FATES = ("stays", "is killed", "stops", "outlives it")
+_FATES += tuple(f"{fate} and is wiped" for fate in _FATES[1:3])
 _LONGEST_SILENCE = 2.4  # between a heartbeat and the next one that a node has saved
+
+
+def _names(nodes):
+    return frozenset(node.name for node in nodes)
 
 
 class Comeback:
@@ -31,29 +38,29 @@ class Comeback:
         if kind and random.random() < 0.25:
             # The same backup once more, as when Redis crashes twice between two saves.
             await asyncio.sleep(world.settings.rewind_grace + 0.5)
-            await self._lose_and_return(kind, dict.fromkeys(world.nodes, "is killed and wiped"))
+            await self._lose_and_return(kind, dict.fromkeys(world.nodes, "is killed and is wiped"))
 
     async def _lose_and_return(self, kind, fates):
         world, random = self.world, self.random
         await self._end_nodes(fates)
         if not kind:
-            self._take_backup([node for node, fate in fates.items() if "stop" not in fate])
+            self._take_backup([node for node, fate in fates.items() if "stops" not in fate])
         contact_at = world.scheduler.now
-        await self._go_down(self.long if random.random() < 0.3 else 0.2)
+        await self._go_down(self.long if random.random() < 0.3 else 0.2, fates)
         kept = [node for node, fate in fates.items() if "wiped" not in fate]
         dead = [node for node, fate in fates.items() if fate != "stays"]
         late = []
         if len(world.nodes) > 1 and set(dead) & set(kept) and random.random() < 0.4:
             late = [next(node for node in dead if node in kept)]
         timely = [node for node in kept if node not in late]
-        facts = self._come_back(not kind, contact_at, timely, dead)
+        allowed = self._come_back(not kind, contact_at, timely, fates)
         for node in dead:
             if node not in late:
                 world.later(random.uniform(0, 0.5), node.start)
-        verdict = await self._judge(facts, timely)
+        verdict = await self._judge(allowed, not kind, timely)
         recent = world.scheduler.now - contact_at < self.long
         if verdict == HALT:
-            await self._resume(facts, late if recent else [])
+            await self._resume(not kind, late if recent else [])
         for node in late:
             await self._arrive_late(node, verdict)
 
@@ -81,94 +88,106 @@ class Comeback:
             self.world.show(f"{node.name} {fate}")
             while not node.server.serving:
                 await asyncio.sleep(0.05)
-        for node, fate in fates.items():
-            if "stop" in fate:
-                node.server.stop(pause=None)
-            elif "killed" in fate:
-                node.server.kill()
-        while any(node.server.alive for node, fate in fates.items() if fate != "stays"):
-            await asyncio.sleep(0.05)
-        for node, fate in fates.items():
-            if "wiped" in fate:
+        ending = [node for node, fate in fates.items() if fate not in ("stays", "outlives it")]
+        for node in ending:
+            node.server.stop(pause=None) if "stops" in fates[node] else node.server.kill()
+        await self._have_ended(ending)
+        for node in ending:
+            if "wiped" in fates[node]:
                 node.disk.wipe()
 
-    async def _go_down(self, seconds):
+    async def _have_ended(self, nodes):
+        while any(node.server.alive for node in nodes):
+            await asyncio.sleep(0.05)
+
+    async def _go_down(self, seconds, fates):
         world = self.world
         world.healthy, world.idle = False, seconds > 1
         self.host.restarts += 1
-        self.host.path.spoil("refused", world.scheduler.now + seconds, 0)
+        self.host.path.spoil("refused", float("inf"), 0)
+        outliving = [node for node, fate in fates.items() if fate == "outlives it"]
+        for node in outliving:
+            node.server.stop(pause=None)
         await asyncio.sleep(seconds)
+        await self._have_ended(outliving)
+        self.host.path.until = self.host.path.troubled_until = world.scheduler.now
         world.idle = False
 
-    def _come_back(self, whole, contact_at, timely, dead):
+    def _come_back(self, whole, contact_at, timely, fates):
+        """Returns the verdicts that the table allows."""
         world, host, now = self.world, self.host, self.world.scheduler.now
         how = self.random.choice(("restarted", "restarted", "replaced", "replaced", "upkeep"))
-        how = how if world.plan.durable else "replaced"
         world.rewinds += 1
         self.starts = {node: node.starts for node in world.nodes}
-        self.lost_little = contact_at - self.backup_at < _LONGEST_SILENCE  # maybe no heartbeat
         if not whole:
             host.rewind(self.backup, new_identity=False)
         host.timeline += how == "replaced"
         host.tables += how == "upkeep"
         if how != "upkeep":
             host.restart()
-        remembered = bool(timely) and now - contact_at < self.long
+        below_mark = any(
+            node.mark(host, tag) > row.max_id for node in timely for tag, row in host.table.items()
+        )
+        lost_a_heartbeat = not whole and contact_at - self.backup_at > _LONGEST_SILENCE
         facts = Facts(
             how=how,
             durable=world.plan.durable,
-            whole=whole,
-            running=bool(self.running),
-            fresh=now - self.backup_at < self.long,
-            remembered=remembered,
-            stayed=remembered and any(node not in dead for node in timely),
-            vouched=whole and all(node in timely for node in self.running),
-            below_mark=any(
-                node.mark(host, tag) > row.max_id
-                for node in timely
-                for tag, row in host.table.items()
-            ),
+            listed=_names(self.running),
+            heard=_names(timely),
+            stayed=_names(node for node in timely if fates[node] == "stays"),
+            outlived=_names(node for node in timely if fates[node] == "outlives it"),
+            remembered=bool(timely) and now - contact_at < self.long,
+            missed=bool(timely) and (below_mark or lost_a_heartbeat),
         )
         world.show(facts)
-        return facts
+        # These turn on the order of writes that came at the same moment.
+        possible = [facts]
+        if timely and not whole:
+            possible.append(replace(facts, missed=True))
+        if any(fates[node] in ("stops", "outlives it") for node in timely) and not facts.missed:
+            possible += [replace(each, remembered=True) for each in possible]
+        return set(map(table.verdict, possible))
 
-    async def _judge(self, facts, timely):
-        world, allowed = self.world, table.verdicts(facts)
-        if abs(world.scheduler.now - self.backup_at - world.settings.rewind_window) < 4:
-            allowed |= table.verdicts(replace(facts, fresh=False))  # too close to call
-        if facts.whole and timely and not facts.running:  # one may find that it stopped last
-            allowed |= table.verdicts(replace(facts, remembered=True))
-        if self.lost_little and set(self.running) <= set(timely):
-            allowed |= table.verdicts(replace(facts, vouched=True))
+    async def _judge(self, allowed, whole, timely):
+        world = self.world
         self.counters = dict(self.host.table)
-        self._excuse(allowed, timely)
+        self._excuse(allowed, whole, timely)
         before = world.tally.copy()
-        for _ in range(16):  # a round of the watch, the grace, and another round
+        for _ in range(20):  # a round of the watch, the grace, and more rounds
             await asyncio.sleep(0.25)
-            if found := [each for each in (HALT, SKIP) if world.tally[each] > before[each]]:
+            if found := [each for each in (HALT, SKIP, GAP) if world.tally[each] > before[each]]:
                 break
             if allowed == {GO_ON} and self._has_reserved():
                 break
         verdict = found[0] if found else GO_ON
         world.tally[f"comeback: {verdict}"] += 1
         if verdict not in allowed:
-            world.scheduler.fail("verdict", f"{verdict} and not {sorted(allowed)} for {facts}")
-        world.rewinds -= verdict == GO_ON and facts.whole  # so that a later alarm is a failure
+            world.scheduler.fail("verdict", f"{verdict} and not {sorted(allowed)}")
+        world.rewinds -= verdict == GO_ON and whole  # so that a later alarm is a failure
         return verdict
 
     def _has_reserved(self):
         return any(row.max_id > self.counters[tag].max_id for tag, row in self.host.table.items())
 
-    def _excuse(self, allowed, nodes):
-        """Only what lies beyond the gap, or what no node could know that the store lost."""
+    def _excuse(self, allowed, whole, nodes):
+        """Only a restore that every node at hand takes for sound, or a burst beyond the gap."""
+        world, host = self.world, self.host
+        uncovered = world.ledger.excuses.uncovered
         for tag, row in self.counters.items():
-            safe = max([row.max_id, *(node.mark(self.host, tag) for node in nodes)])
+            safe = max([row.max_id, *(node.mark(host, tag) for node in nodes)])
             if GO_ON not in allowed:
-                safe += table.least_gap(self.world.settings, row)
-            spans = [] if allowed == {HALT} else [(safe, self.host.reserved.get(tag, 0))]
-            self.world.ledger.excuses.uncovered[tag] = spans
+                safe += table.least_gap(world.settings, row)
+            uncovered[tag] = [] if allowed == {HALT} else [(safe, host.reserved.get(tag, 0))]
+        if whole or allowed == {HALT}:
+            return
+        marks = (saved_total(node.disk, books.PLAIN) for node in nodes)
+        safe = max([books.total_in(host.series, books.PLAIN), *marks]) + books.MARGIN
+        if allowed & {GO_ON, GAP} or world.books.drawn[books.PLAIN] > safe:
+            uncovered[SERIES] = [ANY_ID]
+        if GO_ON in allowed:
+            uncovered[None] = [ANY_ID]
 
-    async def _resume(self, facts, rememberers):
+    async def _resume(self, whole, rememberers):
         """No restart ends a halt. Only `recover` does, or a node that remembers."""
         world, host = self.world, self.host
         if self.random.random() < 0.7:
@@ -176,17 +195,16 @@ class Comeback:
                 if server.running:
                     server.stop(pause=0.1)
             host.restart()
-            host.timeline += not world.plan.durable
             await asyncio.sleep(world.settings.rewind_grace + 1.3)
         halted = all(row.state == State.HALTED for row in host.table.values())
         if not halted or self._has_reserved():
             world.scheduler.fail("verdict", "the halt ended by itself")
         if rememberers:
-            self._excuse({SKIP}, rememberers)
+            self._excuse({SKIP}, whole, rememberers)
             return
-        lost = max(host.reserved.get(tag, 0) - row.max_id for tag, row in host.table.items())
-        await commands.insist(world, commands.recover, None if facts.whole else max(lost, 1))
-        world.tally["recover"] += 1
+        lost = [host.reserved.get(tag, 0) - row.max_id for tag, row in host.table.items()]
+        skip = None if whole else max(1, *lost, *world.books.drawn.values())
+        await commands.insist(world, commands.recover, skip)
 
     async def _arrive_late(self, node, verdict):
         """Once it has shown the rewind, the others drop what they reserved since."""

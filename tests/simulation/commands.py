@@ -1,7 +1,8 @@
 """The operator: each command is a process of its own, and may freeze or die at any store call."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+from random import Random
 
 from segment_service.admin import home as home_admin
 from segment_service.admin import masters as master_admin
@@ -10,11 +11,14 @@ from segment_service.admin import witnesses as witness_admin
 from segment_service.admin.restripe import restripe
 from segment_service.admin.tags import Tags
 from segment_service.cluster.cluster import Cluster
-from segment_service.cluster.marks import MarksFile
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError, SegmentServiceError
+from segment_service.node.service import Service
+from segment_service.safety.marks import MarksFile
+from segment_service.settings import Settings
 from segment_service.stores.base import Change, Row
-from tests.simulation import access
+from tests.simulation import access, books
+from tests.simulation.disk import Disk
 from tests.simulation.loop import Process
 from tests.simulation.network import Connection, Path
 
@@ -39,12 +43,40 @@ class Command(Process):
         self.witnesses = witnesses or [w for w in world.witnesses if w is not world.leaving]
         self.create_task(self._run(work, arguments, options))
 
-    def masters(self):
-        stores, witnesses = (
+    def _connections(self):
+        return (
             [Connection(self.world, self, host, self.path) for host in hosts]
             for hosts in (self.hosts, self.witnesses)
         )
-        return Cluster(stores, MarksFile(None), self.world.settings, witnesses)
+
+    def masters(self):
+        stores, witnesses = self._connections()
+        return Cluster(stores, MarksFile(None), self.world.settings, witnesses, Random(self.name))
+
+    @asynccontextmanager
+    async def service(self):
+        """For the commands that need the series' settings."""
+        world, (stores, witnesses) = self.world, self._connections()
+        series = books.SETTINGS if world.plan.series else {}
+        settings = Settings(data_dir="/", segment=world.settings, series=series)
+        random = Random(self.name)
+        service = Service(
+            settings,
+            embedded=True,
+            stores=stores,
+            witnesses=witnesses,
+            folder=Disk(random),
+            random=random,
+            host=self.name,
+            wall=world.hosts[0].wall,
+            monotonic=self.time,
+        )
+        try:
+            yield service
+        except SegmentServiceError:
+            await service.close()
+            raise
+        await service.close()
 
     async def _run(self, work, arguments, options):
         try:
@@ -58,6 +90,13 @@ class Command(Process):
         self.world.show(f"{self.name} ends: {self.error or 'done'}")
         self.kill()
         self.afterwards()
+
+
+async def attempt(world, work, *arguments):
+    command = Command(world, work.__name__, work, *arguments)
+    while command.alive:
+        await asyncio.sleep(0.1)
+    return command.succeeded
 
 
 async def insist(world, work, *arguments, **options):
@@ -85,7 +124,7 @@ async def set_up(command):
     world, plan = command.world, command.world.plan
     await migrate(command)
     if plan.records:
-        await access.create(command, access.EVERYDAY, (*plan.tags, HAND_TAG))
+        await access.create_everyday(command)
         for guest in access.GUESTS[:2]:
             await access.create(command, guest)
     for tag in plan.tags:
@@ -98,7 +137,7 @@ async def make_whole(command):
     world = command.world
     await migrate(command)
     if world.plan.records:
-        await access.create(command, access.EVERYDAY, (*world.plan.tags, HAND_TAG))
+        await access.create_everyday(command)
     for tag in world.plan.tags:
         if not any(tag in host.table for host in command.hosts):
             delta = len(command.hosts) + world.random.choice((0, 0, 1))
@@ -122,9 +161,34 @@ async def remove_witness(command, witness):
 
 
 async def recover(command, skip):
-    cluster = command.masters()
-    await recover_admin.hold(cluster, skip)
-    await recover_admin.recover(cluster, skip)
+    command.world.books.skipped |= skip is not None
+    async with command.service() as service:
+        masters = await recover_admin.hold(service.cluster, skip)
+        await service.generators["series"].recover(skip)
+        await recover_admin.resume(masters, skip)
+    command.world.tally["recover"] += 1
+
+
+async def answer_halt(world):
+    """As the runbook says. The operator knows how far the application has got."""
+    masters = [
+        master for each in world.servers if each.alive for master in each.service.cluster.listed
+    ]
+    states = {name: books.state_of(stored) for name, stored in world.home().series.items()}
+    ledger = states.get(books.LEDGER)
+    if any(master.guard.halted for master in masters) or (
+        books.PLAIN in states and states[books.PLAIN].halted
+    ):
+        if ledger and ledger.halted:  # a skip would resume it, if it has had any import before
+            await attempt(world, books.import_books)
+        await attempt(
+            world, recover, max([1, *world.highest.values(), *world.books.drawn.values()])
+        )
+    elif ledger and ledger.halted:
+        if world.deafness and world.random.random() < 0.5:  # as for a tag, and before any import
+            await attempt(world, recover, 1)
+        if await attempt(world, books.import_books):
+            await attempt(world, recover, None)
 
 
 async def update(command, tag, **edits):
@@ -185,6 +249,6 @@ def insert_by_hand(world, host):
     """A plain INSERT, with no thought for the other masters."""
     delta, remainder = world.random.choice(_HAND_STRIPES)
     row = Row(HAND_TAG, 1, world.plan.step, delta, remainder, ceiling=MAX_ID)
-    if host.write([Change(None, row._replace(identity=host.identity))]):
+    if host.write([Change(None, row)]):
         world.highest.setdefault(HAND_TAG, 1)
         world.show(f"a row is inserted in {host.address}: {row.stripe}")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from math import inf
 
 ANY_ID = (0, inf)
+SERIES = "series/"  # stands for every series, where a tag is asked for
 
 
 def ends_in(claimed, tag):
@@ -36,16 +37,17 @@ class Excuses:
     def master_goes_back(self, world, table, *, lasting=False):
         """With `lasting`, it also never learns of what is reserved from now on."""
         self.masters_forgot[None].append(ANY_ID)
+        self.masters_forgot[SERIES].append(ANY_ID)
         for tag, highest in world.highest.items():
             low = table[tag].max_id if tag in table else 0
             self.masters_forgot[tag].append((low, inf if lasting else highest))
 
     def witness_went_back(self, world, witness, before):
         """One witness of three forgets nothing that every majority still holds."""
-        if before.stored != witness.stored or any(
-            not name.startswith("tag/") and witness.claimed.get(name) != text
-            for name, text in before.claimed.items()
-        ):
+        for name, text in before.claimed.items():
+            if not name.startswith("tag/") and witness.claimed.get(name) != text:
+                self.witnesses_forgot[SERIES if name.startswith(SERIES) else None].append(ANY_ID)
+        if before.stored != witness.stored:
             self.witnesses_forgot[None].append(ANY_ID)
         for tag in world.highest:
             after = ends_in(witness.claimed, tag)

@@ -130,6 +130,15 @@ class Faults:
     def disaster(self):
         witnessed.disaster(self._world)
 
+    def old_primary(self):
+        witnessed.old_primary(self._world)
+
+    def operate(self):
+        """The operator answers a halt while the faults go on."""
+        world = self._world
+        if all(chore.done() for chore in world.chores):
+            world.chores.append(world.outside.create_task(commands.answer_halt(world)))
+
     def split(self):
         witnessed.split(self._world)
 

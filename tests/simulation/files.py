@@ -2,8 +2,8 @@
 
 import json
 
-from segment_service.cluster import marks
-from segment_service.records.revocations import REVOKED_FILE
+from segment_service.records.access import REVOKED_FILE
+from segment_service.safety import marks
 
 
 def saved_marks(disk):
@@ -21,9 +21,14 @@ def check_files(node):
     disk, fail = node.disk.healthy_copy(), node.world.scheduler.fail
     loaded = marks.MarksFile(disk).loaded
     for (store, tag), counter in saved_marks(node.disk).items():
-        if loaded.get(store, {}).get(tag, marks.NO_MARK).counter < counter:
+        if loaded.get(store, marks.Memory()).tags.get(tag, marks.NO_MARK).counter < counter:
             fail("disk", f"{node.name} saved the mark {counter} of {tag}, and lost it")
     text = disk.read(REVOKED_FILE).decode().split()
     for digest in node.disk.saved.get(REVOKED_FILE, ()):
         if digest not in text:
             fail("disk", f"{node.name} saved the revocation of {digest[:12]}, and lost it")
+
+
+def saved_total(disk, series):
+    lines = map(json.loads, disk.saved.get(marks.FILE_NAME, ()))
+    return max((entry.get("series", {}).get(series, [0])[0] for entry in lines), default=0)

@@ -10,7 +10,7 @@ from itertools import count
 from segment_service.errors import SegmentServiceError
 
 _STEP_SECONDS = 1e-6  # every callback takes time, so a loop that awaits a deadline gets there
-_MOST_STEPS = 60_000
+_MOST_STEPS = 200_000
 
 
 class ViolationError(AssertionError):

@@ -8,7 +8,18 @@ from typing import NamedTuple
 from zlib import crc32
 
 from segment_service.errors import StoreSetupError, UnavailableError
-from segment_service.stores.base import BUCKETS, Record, Records, Rows, State, Store
+from segment_service.stores.base import (
+    BUCKETS,
+    STORE_KEY,
+    Record,
+    Records,
+    Rows,
+    State,
+    Store,
+    not_migrated,
+)
+from segment_service.stores.instance import Instance
+from tests.simulation.memory_series import MemorySeries, SeriesStatements
 
 
 class Snapshot(NamedTuple):
@@ -18,12 +29,13 @@ class Snapshot(NamedTuple):
     stored: dict  # key -> (the marshalled value, version)
     claimed: dict  # name -> a witness's entry
     migrated: bool
+    series: dict  # name -> its head, counters and entries
 
 
-EMPTY = Snapshot({}, {}, {}, False)
+EMPTY = Snapshot({}, {}, {}, False, {})
 
 
-class Database:
+class Database(SeriesStatements):
     """The server's side: each method is one atomic, durable statement."""
 
     def __init__(self, address="memory://", wall=time.time):
@@ -31,7 +43,7 @@ class Database:
         self.wall = wall
         self.timeline = 1
         self.boot = self._now_ms()
-        self.table, self.stored, self.claimed, self.migrated = EMPTY
+        self.table, self.stored, self.claimed, self.migrated, self.series = EMPTY
         self.history = []  # a snapshot from before each change
         self.reserved = {}  # tag -> the end of its highest reservation, rewound or not
         self._writes = 0
@@ -40,11 +52,15 @@ class Database:
     def identity(self):
         return f"{self.address}#{self.timeline}"
 
+    @property
+    def instance(self):
+        return Instance(self.identity, self.boot)
+
     def snapshot(self):
-        return Snapshot(self.table, self.stored, self.claimed, self.migrated)
+        return Snapshot(self.table, self.stored, self.claimed, self.migrated, self.series)
 
     def rewind(self, snapshot, *, new_identity):
-        self.table, self.stored, self.claimed, self.migrated = snapshot
+        self.table, self.stored, self.claimed, self.migrated, self.series = snapshot
         self.timeline += new_identity
 
     def restart(self):
@@ -61,7 +77,7 @@ class Database:
         if not (self.migrated or or_older):
             raise StoreSetupError(f"{self.address} is not migrated.\nRun `segment-service migrate`")
 
-    def reserve(self, known, width, mark, boot=0):
+    def reserve(self, known, width, mark, instance):
         row = self.table.get(known.biz_tag)
         if (
             row is None
@@ -69,8 +85,8 @@ class Database:
             or row.disabled
             or (row.stripe, row.generation) != (known.stripe, known.generation)
             or row.witnessed != known.witnessed
-            or boot not in (0, self.boot)
-            or row.identity != self.identity
+            or instance != self.instance
+            or row.term != known.term
             or row.fence_ms > self._now_ms()
             or not mark <= row.max_id <= row.ceiling - width
         ):
@@ -86,7 +102,7 @@ class Database:
             found = [row for row in found if row.biz_tag in tags]
         elif buckets is not None:
             found = [row for row in found if row.bucket in buckets]
-        return Rows(found, self.identity, self._now_ms(), self.boot)
+        return Rows(found, self.instance, self._now_ms())
 
     def digests(self):
         """No finer than the SQL stores' sums, so that it misses what they miss."""
@@ -128,9 +144,11 @@ class Database:
             for key, (data, version) in self.stored.items()
             if key.startswith(prefixes)
         }
-        return Records(items, self.identity, self._now_ms(), self.boot)
+        return Records(items, self.instance, self._now_ms())
 
     def put(self, key, value, version):
+        if key != STORE_KEY and STORE_KEY not in self.stored:
+            raise not_migrated(self.address)
         if self.stored.get(key, (None, None))[1] != version:
             return None
         version = f"{self.address}@{self._unused()}"
@@ -171,6 +189,7 @@ class MemoryStore(Store):
     def __init__(self, database=None):
         self.database = database or Database()
         self.address = self.database.address
+        self.series = MemorySeries(self)
         self._closed = False
 
     async def _call(self, statement, *arguments):
@@ -185,8 +204,8 @@ class MemoryStore(Store):
     async def check_schema(self, *, or_older=False):
         await self._call(self.database.check_schema, or_older)
 
-    async def reserve(self, known, width, mark, boot=0):
-        return await self._call(self.database.reserve, known, width, mark, boot)
+    async def reserve(self, known, width, mark, instance):
+        return await self._call(self.database.reserve, known, width, mark, instance)
 
     async def rows(self, *, tags=None, buckets=None):
         return await self._call(self.database.rows, tags, buckets)

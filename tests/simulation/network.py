@@ -1,9 +1,11 @@
 """What lies between processes and stores: latency, refusals, losses and late arrivals."""
 
-from segment_service.cluster.membership import STORE_KEY
-from segment_service.cluster.witness import SEAL_KEY
 from segment_service.errors import SegmentServiceError, StoreSetupError, UnavailableError
-from segment_service.stores.base import Rows
+from segment_service.records.leases import FENCE_KEY
+from segment_service.safety.witness import SEAL_KEY
+from segment_service.stores.base import STORE_KEY, Rows
+from segment_service.stores.instance import Comeback
+from segment_service.stores.series import Drawn, View
 from tests.simulation import audit
 from tests.simulation.excuses import ends_in
 from tests.simulation.memory_store import Database, MemoryStore
@@ -108,11 +110,15 @@ class Connection(MemoryStore):
         self._process = process
         self._path = path
         self.seen = {}  # tag -> the highest sound counter that reached the process: its due mark
+        self.totals = {}  # the same for series
         self.seen_at = 0.0
         self.claimed = {}  # tag -> the highest end that this witness took from the process
 
-    def is_upkeep(self, old_identity, new_identity):
-        return old_identity.partition(".")[0] == new_identity.partition(".")[0]
+    async def how_it_came_back(self, before, now):
+        servers = {each.identity.partition(".")[0] for each in (before, now)}
+        if before.identity != now.identity and len(servers) == 1:
+            return Comeback.UPKEEP
+        return await super().how_it_came_back(before, now)
 
     async def is_durable(self):
         return self._world.plan.durable
@@ -165,6 +171,13 @@ class Connection(MemoryStore):
             world.highest[tag] = max(result, world.highest[tag])
         elif name == "write":
             audit.check_write(world, process, host, host.history[-1].table)
+        elif name == "draw":
+            drawn, series = world.books.drawn, arguments[0].series
+            drawn[series] = max(result.total, drawn[series])
+        elif name == "edit":
+            audit.check_series(world, process, host, arguments[0].series)
+        elif name == "put" and arguments[0] == FENCE_KEY:
+            audit.check_fence(world, process, host)
         elif name == "swap_claims" and not host.wiped:
             for tag in world.highest:
                 if any(swap.name == f"tag/{tag}" for swap in arguments[0]):
@@ -183,8 +196,11 @@ class Connection(MemoryStore):
             self._see(arguments[0].biz_tag, result)
         elif kind is Rows:
             for row in result.rows:
-                if row.identity == result.identity and row.fence_ms <= result.now_ms:
+                if row.fence_ms <= result.now_ms:
                     self._see(row.biz_tag, row.max_id)
+        elif kind is View or kind is Drawn:
+            name = arguments[0] if kind is View else arguments[0].series
+            self.totals[name] = max(result.total, self.totals.get(name, 0))
         reply.set_result(result)
 
     def _see(self, tag, counter):
@@ -196,11 +212,14 @@ class Connection(MemoryStore):
 
 
 def _last_change(host):
-    table, stored, claimed, *_ = host.history[-1]
+    table, stored, claimed, _, series = host.history[-1]
     parts = [f"{key} {host.value(key)}" for key, _ in sorted(host.stored.items() - stored.items())]
     parts += [f"{name} {text}" for name, text in sorted(host.claimed.items() - claimed.items())]
     for tag, row in host.table.items():
         old = table[tag]._asdict() if tag in table else {}
         if edits := [f"{k}={v}" for k, v in row._asdict().items() if old.get(k) != v]:
             parts.append(" ".join([tag, *edits]))
+    parts += [
+        f"{name} {each.head}" for name, each in host.series.items() if each is not series.get(name)
+    ]
     return "; ".join(parts)

@@ -9,7 +9,7 @@ from segment_service.core.kinds import Key
 from segment_service.errors import ConfigError, SegmentServiceError, StoreSetupError
 from segment_service.node.service import Service
 from segment_service.settings import Settings
-from tests.simulation import access, audit
+from tests.simulation import access, audit, books
 from tests.simulation.disk import Disk
 from tests.simulation.files import saved_marks
 from tests.simulation.loop import Process
@@ -42,6 +42,7 @@ class Node:
             host=self.name,
             segment=world.settings,
             snowflake={"default": snowflake},
+            series=books.SETTINGS if world.plan.series else {},
             auth="token" if world.plan.records else "open",
             code={CODE: {"tag": "a", "length": 4, "key": code_key}} if world.plan.records else {},
         )
@@ -74,6 +75,8 @@ class Stray(Node):
 class Server(Process):
     """The real `Service`, on the simulation's stores, disk, clocks and randomness."""
 
+    token = access.EVERYDAY
+
     def __init__(self, node, name):
         self.world = world = node.world
         random = Random(world.random.random())
@@ -98,8 +101,6 @@ class Server(Process):
         )
         self.allocator, self.snowflakes = self.service.allocator, self.service.snowflakes
         self._leave_out_idle_parts()
-        for master in self.service.cluster.listed:
-            master.reserve = partial(self._reserve, master.reserve)
         self.serving = False
         self.requests = []
         self.create_task(self._start())
@@ -127,10 +128,10 @@ class Server(Process):
             self.service.tokens.start = _do_nothing
             self.service.records.start = lambda **options: None
 
-    async def _reserve(self, reserve, tag, *arguments, **options):
+    async def reserve(self, reserve_from, master, witnesses, tag, *arguments, **options):
         """Two ranges that overlap are a fault even if they are dropped before they are used."""
         must_claim = self.world.witnessed
-        ids = await reserve(tag, *arguments, **options)
+        ids = await reserve_from(master, witnesses, tag, *arguments, **options)
         self.world.ledger.record(f"{tag} as reserved", ids, self.name, tag)
         if must_claim:
             audit.check_votes(self, tag, ids)
@@ -157,11 +158,13 @@ class Server(Process):
         if pause is not None:
             self.world.later(pause, self.node.start)
 
-    def request(self, kind, name, count):
+    def request(self, kind, name, count, options=None):
         """A task that ends with the IDs, or with the error that a caller would get."""
         self.requests = [task for task in self.requests if not task.done()]
         if kind == "token":
             work = access.try_token(self, name, "a" if count == 1 else "b")
+        elif kind == "series":
+            work = self.world.books.draw(self, name, count, options)
         else:
             work = self._answer(kind, name, count)
         self.requests.append(self.create_task(work))
@@ -198,12 +201,16 @@ class Server(Process):
         return ids
 
     async def _issue(self, kind, name, count):
-        issue = partial(self.service.issue, token=access.EVERYDAY)
+        issue = partial(self.service.issue, token=self.token)
         if kind == "lease":
             return await issue(Key("segment", name), count, lease=True)
         if count == 1 and (one := self.service.generators[kind].try_one(name)) is not None:
             return [one] if isinstance(one, int) else await one  # as the fast path does
         return await issue(Key(kind, name), count)
+
+    @property
+    def is_drawing(self):
+        return self.alive and any(not task.done() for task in self.requests)
 
     def cancel_something(self):
         loads = [buffer.loading for buffer in self.allocator.buffers.values()]

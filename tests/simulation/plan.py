@@ -14,10 +14,11 @@ class Theme(NamedTuple):
     always: str  # the faults that are always in
     sometimes: str
     witnesses: tuple[int, ...] = (0,)
-    issues: str = "segments"
+    issues: str = "segments"  # a theme of segments has series too, in some runs
 
 
 _ANYWHERE = ("network", "outage", "crash", "stop", "freeze", "cancel", "restart")
+_EVERYTHING = "segments snowflakes codes series"
 THEMES = {
     "buffer": Theme("", "step advance disable ceiling failover insert"),
     "rewind": Theme("failover restore", "step advance ceiling store_clock disk power"),
@@ -27,6 +28,8 @@ THEMES = {
     "registry": Theme("failover", "clock store_clock move_home lose", issues="snowflakes"),
     "records": Theme("token rekey failover disk", "power crash", issues="codes"),
     "comeback": Theme("", ""),
+    "series": Theme("failover", "failover move_home lose crash", issues="series"),
+    "everything": Theme("failover", "join move_home lose token restripe", issues=_EVERYTHING),
     "witness": Theme("rewind", "disaster split advance step ceiling", (1, 1, 3)),
     "forgetful": Theme("rewind forget wipe", "disaster split lag advance", (1, 3, 3)),
     "enlisting": Theme("rewind", "swap swap disaster lag", (1, 1, 3)),
@@ -36,6 +39,10 @@ THEMES = {
         "rewind", "disaster split clock forget wipe move_home", (1, 1, 3), issues="snowflakes"
     ),
     "witnessed records": Theme("token rekey rewind", "disaster forget", (1,), issues="codes"),
+    "timelines": Theme("rewind old_primary operate", "old_primary disaster", (1, 3), "series"),
+    "witnessed everything": Theme(
+        "rewind", "disaster split forget join move_home lose token", (1, 1, 3), _EVERYTHING
+    ),
 }
 _NAMES = list(THEMES)
 
@@ -57,6 +64,8 @@ class Plan:
     sequences: float  # their share of the requests
     checks_copies: bool  # at the end, wait until the witnesses hold every counter
     records: bool  # tokens are needed, and short codes are issued
+    series: bool
+    deafness: float  # the share of invoice numbers that never reach their caller
     latency: float
     store_timeout: float
     segment: dict
@@ -71,24 +80,36 @@ def plan_for(seed):
     faults = _faults(random, name, witnesses)
     gentle = bool(witnesses) and set(faults) <= {"lose_witness"}
     nodes = random.choice((1, 2, 2, 3) if name == "comeback" else (2, 2, 2, 3))
-    snowflake = _snowflake(random, nodes) if theme.issues == "snowflakes" else None
+    kinds = theme.issues.split()
+    if kinds == ["segments"] and random.random() < (0.4 if name == "comeback" else 0.1):
+        kinds.append("series")
+    if name == "comeback" and random.random() < 0.2:
+        kinds.append("snowflakes")
+    snowflake = _snowflake(random, nodes) if "snowflakes" in kinds else None
+    has_tags = "segments" in kinds or "codes" in kinds
     store_timeout = random.choice((0.5, 1.0))
     return Plan(
         theme=name,
         faults=tuple(faults),
-        seconds=random.uniform(1.5, 3) + 1.5 * ("move_home" in faults or bool(snowflake)),
+        seconds=random.uniform(1.5, 3)
+        + 1.5 * ("move_home" in faults or bool(snowflake))
+        + 3 * (name == "timelines"),
         masters=_masters(random, name, faults),
         witnesses=witnesses,
         enlisting=name == "enlisting",
         durable=name not in ("comeback", "witness", "rewind") or random.random() < 0.75,
         nodes=nodes,
-        clients=0 if name == "comeback" else random.choice((0, 0, 0, 1, 2)[: 5 - bool(snowflake)]),
-        tags=() if snowflake else random.choice((("a",), ("a",), ("a",), ("a", "b"))),
+        clients=0
+        if name == "comeback" or len(kinds) > 1 or "series" in kinds
+        else random.choice((0, 0, 0, 1, 2)[: 5 - bool(snowflake)]),
+        tags=random.choice((("a",), ("a",), ("a",), ("a", "b"))) if has_tags else (),
         step=random.choice((1, 3, 10, 40)),
         ceiling=random.randint(100, 800) if "ceiling" in faults else MAX_ID,
         sequences=random.choice((0.3, 1) if "move_home" in faults else (0, 0.3)),
         checks_copies=bool(witnesses) and random.random() < 0.2,
-        records=theme.issues == "codes",
+        records="codes" in kinds,
+        series="series" in kinds,
+        deafness=random.choice((0, 0.5)) if name == "timelines" else 0,
         latency=random.choice((0.002, 0.01, 0.01 if witnesses or name == "comeback" else 0.03)),
         store_timeout=store_timeout,
         segment={

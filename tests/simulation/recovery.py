@@ -4,12 +4,12 @@ import asyncio
 from functools import partial
 from itertools import combinations
 
-from segment_service.cluster.membership import MEMBERSHIP_KEY, STORE_KEY
+from segment_service.cluster.membership import MEMBERSHIP_KEY
 from segment_service.core.segment import MAX_ID
-from segment_service.errors import DisabledError, SegmentServiceError
-from segment_service.stores.base import State
-from tests.simulation import access, commands
-from tests.simulation.commands import DEADLINE, HAND_TAG, Command, insist
+from segment_service.errors import DisabledError, ExhaustedError, SegmentServiceError
+from segment_service.stores.base import STORE_KEY, State
+from tests.simulation import access, books, commands
+from tests.simulation.commands import DEADLINE, HAND_TAG, insist
 from tests.simulation.excuses import ends_in
 from tests.simulation.files import check_files
 from tests.simulation.node import CODE, Stray
@@ -31,6 +31,8 @@ async def recover(world):
         await _check_tag(world, tag)
     if world.plan.snowflake:
         await _check_snowflakes(world)
+    if world.plan.series:
+        await _check_series(world)
     if world.plan.records:
         await _check_records(world)
     for node in world.nodes:
@@ -50,10 +52,9 @@ def _restart_outdated(world):
 
 async def _answer_halts(world):
     """`audit.py` and `comeback.py` judge whether a halt was called for."""
-    while world.plan.theme != "comeback" and not (world.plan.durable or world.exact):
+    while True:
         await asyncio.sleep(0.5)
-        if any(master.halted for each in world.servers for master in each.service.cluster.listed):
-            Command(world, "recover", commands.recover, max(world.highest.values()))
+        await commands.answer_halt(world)
 
 
 async def _rerun_commands(world):
@@ -187,6 +188,24 @@ async def _check_records(world):
         await _until(world, "a node with another key is refused", lambda: not stray.alive)
 
 
+async def _check_series(world):
+    """Every server draws again, and an entry that no caller got shows when its key comes again."""
+    ours, world.deafness = world.books, 0
+
+    def is_right(answer):  # several deep rewinds in a row can skip every number
+        return _has_ids(answer) or isinstance(answer, ExhaustedError)
+
+    for server in world.servers:
+        await _ask(world, server, "series", books.PLAIN, 1, is_right, {"scope": "a"})
+        options = {"scope": "a", "key": next(ours.keys)}
+        await _ask(world, server, "series", books.LEDGER, 1, _has_ids, options)
+    for scope, key in [*ours.unanswered, *list(ours.invoices)[-8:]]:
+        options = {"scope": scope, "key": key}
+        await _ask(world, world.servers[0], "series", books.LEDGER, 1, _has_ids, options)
+    if not (world.may_alarm or world.lost):
+        ours.check_no_gap()
+
+
 def _is_above(server, tag, floor):
     buffer = server.allocator.buffers.get(tag)
     return not buffer or not buffer.ids.left or buffer.ids.current[-buffer.ids.left] >= floor
@@ -227,9 +246,11 @@ async def _result(world, task):
     return task.result() if task.done() and not task.cancelled() else None
 
 
-async def _ask(world, process, kind, name, count, is_right=_has_ids):
+async def _ask(world, process, kind, name, count, is_right=_has_ids, *options):
     deadline = world.scheduler.now + DEADLINE
-    while not is_right(answer := await _result(world, process.request(kind, name, count))):
+    while not is_right(
+        answer := await _result(world, process.request(kind, name, count, *options))
+    ):
         if world.scheduler.now > deadline:
             world.scheduler.fail("progress", f"{process.name} still answers {answer!r} for {kind}")
         await asyncio.sleep(_POLL)

@@ -1,8 +1,8 @@
 """Rewinds, held to the ones that the guard claims to survive. docs/simulation.md lists them."""
 
 from segment_service.cluster.membership import MEMBERSHIP_KEY
-from segment_service.cluster.witness import SET_KEY
-from segment_service.generators.snowflake.lease import ERA_KEY
+from segment_service.safety.witness import SET_KEY
+from tests.simulation import books
 from tests.simulation.commands import HAND_TAG
 from tests.simulation.table import least_gap
 
@@ -22,9 +22,9 @@ def failover(world):
     if (world.cluster().moves or len(world.listed) > world.plan.masters) and _all_see_all(world):
         depths.insert(0, _DEPTHS[-1])  # far enough to undo the change
     for depth in depths:
-        depth, table, stored = _past(world, host, depth)
-        if _is_covered(world, host, table):
-            _rewind(world, host, depth, (table, stored), new_identity=True)
+        depth, past = _past(world, host, depth)
+        if _covers_series(world, host, past.series) and _is_covered(world, host, past.table):
+            _rewind(world, host, depth, past, new_identity=True)
             if world.random.random() < 0.7:  # a dump may be restored into the running server
                 host.restart()
             return
@@ -33,9 +33,9 @@ def failover(world):
 def restore(world):
     """Older counters come back under the same identity, so only marks can tell."""
     host = world.random.choice(world.listed)
-    depth, table, _ = _past(world, host, world.random.choice(_DEPTHS[3:]))
-    while _revisions(table) != _revisions(host.table):
-        depth, table, _ = _past(world, host, depth - 1)
+    depth, past = _past(world, host, world.random.choice(_DEPTHS[3:]))
+    while _revisions(table := past.table) != _revisions(host.table):
+        depth, past = _past(world, host, depth - 1)
     servers = _in_contact(world, host)
     if not depth or len(servers) < len(world.nodes) or any(each.alive for each in world.commands):
         return
@@ -50,7 +50,7 @@ def restore(world):
     else:
         host.restarts += 1
     _keep_calm(world)
-    _rewind(world, host, depth, (table, host.stored), new_identity=False)
+    _rewind(world, host, depth, host.snapshot()._replace(table=table), new_identity=False)
     if any(node.disk_troubled for node in world.nodes):
         return
     if all(world.scheduler.now > each.hosts[host].seen_at + _SECONDS_TO_SAVE for each in servers):
@@ -66,11 +66,12 @@ def _revisions(table):
 
 def _past(world, host, depth):
     """The store up to `depth` changes ago, and how many that are."""
-    past = (0, host.table, host.stored)
+    past = (0, host.snapshot())
     far = _all_see_all(world)
     newcomer = world.hosts.index(host) >= world.plan.masters
-    for table, stored, *_ in host.history[: -depth - 1 : -1]:
-        if MEMBERSHIP_KEY not in stored or (host is world.hosts[0] and ERA_KEY not in stored):
+    for earlier in host.history[: -depth - 1 : -1]:
+        table, stored = earlier.table, earlier.stored
+        if MEMBERSHIP_KEY not in stored:
             break  # from before the first `migrate` ended
         for tag in host.table.keys() - table.keys():
             # A row may be lost only if the other masters' rows tell that it existed.
@@ -78,7 +79,7 @@ def _past(world, host, depth):
                 return past
         if not far and stored[MEMBERSHIP_KEY] != host.stored[MEMBERSHIP_KEY]:
             break
-        past = (past[0] + 1, table, stored)
+        past = (past[0] + 1, earlier)
     return past
 
 
@@ -106,6 +107,29 @@ def _is_covered(world, host, table):
     if needs_marks:
         _keep_calm(world)
         world.tally["rewind beyond the gap"] += 1
+    return True
+
+
+def _covers_series(world, host, series):
+    """Of any lost draw, a server that stays has seen all but the margin."""
+    if host is not world.home():
+        return True
+    now, drawn = world.scheduler.now, world.books.drawn
+    steady = [
+        server
+        for server in _in_contact(world, host)
+        if server not in world.frozen
+        and now
+        > _SECONDS_TO_NOTICE + max(server.node.paths[host].troubled_until, host.path.troubled_until)
+    ]
+    for name, total in drawn.items():
+        kept = books.total_in(series, name)
+        seen = (max(kept, server.hosts[host].totals.get(name, 0)) for server in steady)
+        if total > kept and not any(total <= each + books.MARGIN for each in seen):
+            return False
+    if any(total > books.total_in(series, name) for name, total in drawn.items()):
+        _keep_calm(world)
+        world.tally["rewind of a series"] += 1
     return True
 
 
@@ -137,15 +161,15 @@ def _rewind(world, host, depth, past, *, new_identity):
     world.rewinds += 1
     if world.stray:  # it could find the pin gone before any other node does
         world.stray.server.kill()
-    if len(past[0]) < len(host.table) or past[1].get(MEMBERSHIP_KEY) != host.stored.get(
+    if len(past.table) < len(host.table) or past.stored.get(MEMBERSHIP_KEY) != host.stored.get(
         MEMBERSHIP_KEY
     ):
         world.tally["rewind past a change of masters"] += 1
         _keep_calm(world)
-    if len(past[0]) < len(host.table):
+    if len(past.table) < len(host.table):
         world.lost_rows.append(host)
     world.tally[f"rewind with {'a' if new_identity else 'no'} new identity"] += 1
-    host.rewind(host.snapshot()._replace(table=past[0], stored=past[1]), new_identity=new_identity)
+    host.rewind(past, new_identity=new_identity)
     del host.history[len(host.history) - depth :]
     rows = {tag: (row.max_id, row.generation, str(row.state)) for tag, row in host.table.items()}
     world.show(f"{host.identity} goes back by {depth} changes, to {rows}")

@@ -6,17 +6,20 @@ import uuid
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from unittest import mock
 
 import pytest
 
 from segment_service.admin import home
-from segment_service.cluster import marks
+from segment_service.cluster import cluster, reserving
 from segment_service.generators import sequence
-from segment_service.generators.snowflake import lease_record
+from segment_service.generators.series.generator import SeriesGenerator
+from segment_service.generators.snowflake import lease
 from segment_service.node import service
-from tests.simulation import commands, witnessed
+from segment_service.safety import marks, rules
+from tests.simulation import books, commands, witnessed
 from tests.simulation.access import GUESTS, NEVER_MADE
 from tests.simulation.comeback import Comeback
 from tests.simulation.faults import Faults
@@ -51,12 +54,19 @@ def run_seed(seed, trace=None):
 @contextmanager
 def _scaled_down():
     """Make the product's fixed sizes and times as small as the run's settings."""
+    watched = partial(_reserve_in_a_server, reserving.reserve_from)
     constants = [
         (marks, "_LEAST_BYTES_TO_COMPACT", 300),
-        (lease_record, "SHORT_LEASE", 1.0),
+        (lease, "SHORT_LEASE", 1.0),
         (home, "HOME_TRUST_SECONDS", 1.2),
         (sequence, "HOME_TRUST_SECONDS", 1.2),
-        (service, "generator_classes", list),  # so it makes only the kinds that run here
+        (cluster, "HOME_TRUST_SECONDS", 1.2),
+        (rules, "LEAST_MARGIN", books.MARGIN),
+        (rules, "BLIND_MARGIN", 3 * books.MARGIN),
+        (rules, "BURSTS_IN_MARGIN", 1),
+        (service, "GENERATORS", [SeriesGenerator]),  # so it makes only the kinds that run here
+        (reserving, "reserve_from", watched),
+        (sequence, "reserve_from", watched),
         (uuid, "uuid4", map("uuid{}".format, count()).__next__),
     ]
     with pytest.MonkeyPatch.context() as patch:
@@ -65,13 +75,18 @@ def _scaled_down():
         yield
 
 
+def _reserve_in_a_server(reserve_from, *arguments, **options):
+    return asyncio.get_running_loop().reserve(reserve_from, *arguments, **options)
+
+
 async def _story(world):
     await commands.insist(world, commands.set_up)
     world.setting_up = False
     for node in world.nodes:
         node.start()
     traffic = asyncio.create_task(_traffic(world))
-    await asyncio.sleep(0.5)
+    # A server draws from a series only once the others know of it.
+    await asyncio.sleep(0.5 + 2 * (world.plan.series and not world.witnessed))
     if world.plan.theme == "comeback":
         await Comeback(world).play()
     else:
@@ -103,6 +118,7 @@ async def _traffic(world):
         calls += [("segment", commands.HAND_TAG)] * 2
     if plan.records:
         calls += [("code", CODE)] + [("token", each) for each in (*GUESTS, NEVER_MADE)]
+    calls += [("series", None)] * (3 * plan.series)
     counts = (1, 1, 1, 3, 9) if plan.snowflake else (1, 1, 2, 7, 30)
     while True:
         kind, name = random.choice(calls)
@@ -111,7 +127,11 @@ async def _traffic(world):
         sizes = (1, 1, 2) if kind in ("code", "token") else counts
         servers = [node.server for node in world.nodes if node.server.alive and node.server.serving]
         takers = servers + world.clients * (kind not in ("code", "token"))
-        if kind == "snowflake":  # all at once, since only IDs of one tick can meet
+        if kind == "series":
+            if servers and not world.idle:  # one is busy, so that the others' marks lag behind
+                server = random.choice(servers + servers[:1] * 3)
+                server.deliver(0, server.request, kind, *world.books.any_request())
+        elif kind == "snowflake":  # all at once, since only IDs of one tick can meet
             for process in takers:
                 process.deliver(0, _arrive, process, kind, name, random.choice(sizes))
         elif takers and not world.idle:
@@ -119,7 +139,9 @@ async def _traffic(world):
             for _ in range(random.choice((1, 1, 1, 3))):
                 delay = random.random() * plan.latency * 2
                 process.deliver(delay, _arrive, process, kind, name, random.choice(sizes))
-        await asyncio.sleep(random.expovariate(1 / _SECONDS_BETWEEN_REQUESTS))
+        await asyncio.sleep(
+            random.expovariate(len({kind for kind, _ in calls}) ** 0.5 / _SECONDS_BETWEEN_REQUESTS)
+        )
 
 
 def _arrive(process, kind, name, count):

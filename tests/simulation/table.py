@@ -6,40 +6,33 @@ nothing of the product's own reasoning, and reads none of its records.
 
 from dataclasses import dataclass
 
-GO_ON, SKIP, HALT = "go on", "skip", "halt"
+GO_ON, GAP, SKIP, HALT = "go on", "gap", "skip", "halt"
 
 
 @dataclass(frozen=True)
 class Facts:
+    """The sets hold the nodes' names."""
+
     how: str  # "restarted", "upkeep" or "replaced"
     durable: bool
-    whole: bool  # it lost nothing
-    running: bool  # what it holds is from a time when nodes ran
-    fresh: bool  # that time is within the window
-    remembered: bool  # a node that arrives in time had contact within the window
-    stayed: bool  # such a node has run throughout
-    vouched: bool  # every node that it shows running arrives in time, with its data directory
-    below_mark: bool  # a node that arrives in time has seen a higher counter
+    listed: frozenset  # they ran at the time that the store shows
+    heard: frozenset  # they arrive in time, with their data directories
+    stayed: frozenset  # they have run throughout
+    outlived: frozenset  # they stopped cleanly, but after the database
+    remembered: bool  # one of the heard had contact within the window, or stopped last
+    missed: bool  # one of them knows of something that the store lacks
 
 
-def verdicts(facts):
-    """The results that the documentation allows."""
-    if facts.below_mark and facts.remembered:
-        return {SKIP}
-    same_server = facts.how != "replaced"
-    if facts.remembered or (facts.running and facts.vouched):
-        if not same_server or facts.below_mark:
-            return {SKIP}
-        # A node that was itself restarted cannot speak for one that is gone.
-        sure = facts.whole and (facts.stayed or facts.vouched or not facts.running)
-        return {GO_ON} if sure else {GO_ON, SKIP}
-    if not facts.durable:
-        return {HALT}
-    if facts.running:
-        return {SKIP if facts.fresh else HALT}
-    if facts.how == "restarted" and not facts.below_mark:
-        return {GO_ON} if facts.whole else {GO_ON, SKIP}
-    return {SKIP}
+def verdict(facts):
+    remembered = facts.remembered or bool(facts.stayed)
+    if facts.how != "replaced" and facts.durable and not facts.missed:
+        if facts.stayed or (facts.listed <= facts.heard and remembered):
+            return GO_ON
+        if facts.heard and facts.listed <= facts.outlived & facts.heard:
+            return GO_ON
+    if facts.listed and facts.listed <= facts.stayed and not facts.missed:
+        return GAP
+    return SKIP if remembered else HALT
 
 
 def least_gap(settings, row):

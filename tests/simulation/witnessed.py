@@ -20,6 +20,8 @@ def _past(world, host):
 
 def _put_back(world, host, past, history):
     how = world.random.choice(_COMEBACKS)
+    if how == "unnoticed" and world.plan.series and any(each.is_drawing for each in world.servers):
+        how = "restarted"  # the witnesses cannot tell a draw under way from one that was lost
     host.rewind(past, new_identity=how == "replaced")
     world.show(f"{host.address} is {how}, and goes back by {len(host.history) - len(history)}")
     host.history = history
@@ -36,12 +38,29 @@ def rewind(world):
         past, history = EMPTY, []
     lost_tags = host.table.keys() - past.table.keys()
     _count_rewind(world, past)
+    world.abandoned.append((host, host.snapshot(), host.history[:], host.timeline, host.boot))
     _put_back(world, host, past, history)
     world.show({tag: (row.max_id, row.stripe, str(row.state)) for tag, row in host.table.items()})
     if lost_tags or not past.migrated:
         world.tally["rewind to before a tag" if past.migrated else "rewind to before migrate"] += 1
         _operate(world, "set-up", commands.make_whole)
     return None
+
+
+def old_primary(world):
+    """A primary that a failover left behind is used again. It may never have stopped."""
+    if not world.abandoned:
+        return
+    host, past, history, timeline, boot = world.random.choice(world.abandoned)
+    world.abandoned.append((host, host.snapshot(), host.history[:], host.timeline, host.boot))
+    _count_rewind(world, past)
+    same_instance = (timeline, boot) == (host.timeline, host.boot)
+    host.rewind(past, new_identity=False)
+    host.history, host.timeline, host.boot = history[:], timeline, boot
+    host.restarts += 1
+    if same_instance or world.random.random() < 0.5:
+        host.restart()
+    world.show(f"an old primary of {host.address} is back")
 
 
 def _count_rewind(world, past, *, lasting=False):

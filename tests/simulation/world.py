@@ -4,11 +4,13 @@ from collections import Counter
 from random import Random
 
 from segment_service.cluster.membership import MEMBERSHIP_KEY, MembershipRecord, newest
-from segment_service.cluster.witness import SEAL_KEY
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import ExhaustedError, UnknownTagError
 from segment_service.records.pins import pin_key
+from segment_service.records.stored import decode
+from segment_service.safety.witness import SEAL_KEY
 from segment_service.settings.model import SegmentSettings
+from tests.simulation.books import Books
 from tests.simulation.client import Client
 from tests.simulation.commands import HAND_TAG
 from tests.simulation.excuses import ends_in
@@ -26,6 +28,8 @@ class World:
         self.scheduler = Scheduler()
         self.tally = Counter()
         self.ledger = Ledger(self.scheduler, self.tally)
+        self.books = Books(self)
+        self.deafness = plan.deafness
         self.outside = Process(self.scheduler, "outside")  # the stores, and the faults
         self.settings = SegmentSettings(**plan.segment)
         self.hosts = [Host(self, f"db{n}") for n in range(plan.masters + ("join" in plan.faults))]
@@ -45,6 +49,7 @@ class World:
         self.nodes = [Node(self, number) for number in range(plan.nodes)]
         self.clients = [Client(self, f"client{number}") for number in range(plan.clients)]
         self.commands = []
+        self.abandoned = []  # states of the master that a failover left behind
         self.stray = None
         self.revoked = set()  # tokens, by commands that reached the witnesses
         self.ceilings = dict.fromkeys(plan.tags, plan.ceiling) | {HAND_TAG: MAX_ID}
@@ -85,6 +90,8 @@ class World:
         """A store that merely restarts is no cause while the first servers all still run."""
         if self.rewinds or (self.lost and self.witnessed):  # its counters are left to be found
             return True
+        if not self.plan.durable:
+            return bool(self.restarts)
         changed = any(node.starts > 1 or not node.server.alive for node in self.nodes)
         # One frozen server may have missed writes, while another is too late to vouch for them.
         return bool(self.restarts) and (changed or len(self.frozen) > 1)
@@ -106,7 +113,7 @@ class World:
 
     def cluster(self):
         stored = filter(None, (host.value(MEMBERSHIP_KEY) for host in self.listed))
-        records = newest(map(MembershipRecord.parse, stored))
+        records = newest(decode(MembershipRecord, each) for each in stored)
         return records[0] if records else MembershipRecord("", 0, 0, {}, [], "")
 
     def home(self):

@@ -1,9 +1,9 @@
 from asyncio import sleep
 
 import pytest
+from segment_service.generators.snowflake.lease_record import Era
 
 from segment_service.errors import ConfigError, UnavailableError
-from segment_service.generators.snowflake.lease_record import Era
 from tests.simulation.memory_store import EMPTY
 from tests.snowflakes.world import in_a_world
 

@@ -8,7 +8,7 @@ import pytest
 
 from segment_service.errors import ClockError, ConfigError
 from segment_service.generators.contract import Context
-from segment_service.generators.snowflake import Snowflakes
+from segment_service.generators.snowflake.generator import Snowflakes
 from segment_service.settings.model import Settings
 from tests.snowflakes.world import NO_WITNESSES, World
 from tests.snowflakes.zookeeper import ZooKeeper

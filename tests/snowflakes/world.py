@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from segment_service.errors import UnavailableError
 from segment_service.generators.contract import Context
-from segment_service.generators.snowflake import Snowflakes
+from segment_service.generators.snowflake.generator import Snowflakes
 from segment_service.settings.model import Settings
 from tests.simulation.loop import run_virtually
 from tests.simulation.memory_store import Database, MemoryStore

@@ -5,7 +5,7 @@ import ssl
 import pytest
 
 from segment_service.errors import ConfigError, StoreSetupError, UnavailableError
-from segment_service.stores.mysql_login import MysqlLogin
+from segment_service.stores.mysql.login import MysqlLogin
 from segment_service.stores.opening import open_store
 from segment_service.stores.urls import parse_url
 from tests.support.certificates import Certificates

@@ -7,8 +7,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from segment_service.stores.opening import open_store
-from segment_service.stores.schema import VERSION_TABLE, VERSIONS, metadata
-from segment_service.stores.upgrade import migrations
+from segment_service.stores.sql.schema import VERSION_TABLE, VERSIONS, metadata
+from segment_service.stores.sql.upgrade import migrations
 from tests.support.sql import sql
 
 INSERT = "INSERT INTO leaf_alloc (biz_tag, max_id, step, delta, remainder) VALUES "

@@ -5,7 +5,7 @@ import pytest
 from segment_service.errors import StoreSetupError
 from segment_service.node.service import build_cluster
 from segment_service.settings import Settings
-from segment_service.stores.schema import VERSIONS
+from segment_service.stores.sql.schema import VERSIONS
 from tests.adoption.peers import make_tinyid, once, tinyid_reserves
 from tests.http.stocked import QUICK, scrape, stock
 from tests.release.stored import Stored

@@ -12,7 +12,8 @@ watch._START_SECONDS = PATIENT_START
 for name in (
     "segment_service.cli",
     "segment_service.server.running",
-    *(f"segment_service.stores.{kind}" for kind in ("sqlite", "postgresql", "mysql", "redis")),
+    "segment_service.stores.sqlite",
+    *(f"segment_service.stores.{kind}.store" for kind in ("postgresql", "mysql", "redis")),
     *(f"sqlalchemy.dialects.{kind}" for kind in ("sqlite", "postgresql", "mysql")),
     "alembic.script",
     "alembic.op",

@@ -17,7 +17,8 @@ from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
 from segment_service.cluster.membership import MEMBERSHIP_KEY, MembershipRecord
 from segment_service.errors import ConfigError, StoreSetupError
-from segment_service.stores.schema import leaf_alloc
+from segment_service.records.stored import decode
+from segment_service.stores.sql.schema import leaf_alloc
 
 from . import columns, renaming
 from .plan import Plan
@@ -89,7 +90,7 @@ async def _has_company(master: Master) -> bool:
     if not await is_migrated(master.store):
         return False
     record = (await master.store.records(MEMBERSHIP_KEY)).items.get(MEMBERSHIP_KEY)
-    return record is not None and len(MembershipRecord.parse(record.value).members) > 1
+    return record is not None and len(decode(MembershipRecord, record.value).members) > 1
 
 
 def _flaws(table: ForeignTable) -> Iterator[str]:
@@ -102,7 +103,8 @@ def _flaws(table: ForeignTable) -> Iterator[str]:
         if columns.fills_itself(column) and columns.default_of(column) != _STRIPE[name]:
             yield f"{table.name}.{name} must have the default {_STRIPE[name]}"
     for name in table.columns if not is_ours(table) else ():
-        if name in leaf_alloc.c and name not in _LEAFS_COLUMNS:
+        # The first migration adds `identity`, and a later one renames it.
+        if (name in leaf_alloc.c or name == "identity") and name not in _LEAFS_COLUMNS:
             yield f"{table.name} has a column {name} of its own, whose name is needed (rename it)"
 
 

@@ -4,7 +4,7 @@ import re
 
 import sqlalchemy as sa
 
-from segment_service.stores.sql import SqlStore
+from segment_service.stores.sql.store import SqlStore
 
 _MYSQL_NEEDS = ("SELECT", "INSERT", "UPDATE", "CREATE", "ALTER", "TRIGGER")
 _MAY_LOG_TRIGGERS = re.compile(r"ALL PRIVILEGES ON \*\.\*|\b(SUPER|SET_USER_ID|SET_ANY_DEFINER)\b")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from segment_service.cluster.master import Master
 from segment_service.errors import ConfigError
-from segment_service.stores.sql import SqlStore
+from segment_service.stores.sql.store import SqlStore
 
 _READ_SECONDS = 60
 

@@ -11,7 +11,8 @@ from segment_service.admin.sharing import (
     refuse_other_peer,
     update_sharing,
 )
-from segment_service.admin.tags import Table, Tags
+from segment_service.admin.table import Table
+from segment_service.admin.tags import Tags
 from segment_service.cluster import stripes
 from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
@@ -19,7 +20,7 @@ from segment_service.errors import ConfigError, StoreSetupError
 from segment_service.records.tokens import import_token
 from segment_service.stores.base import Finding, State
 from segment_service.stores.fields import DESCRIPTION_LENGTH
-from segment_service.stores.sql import SqlStore
+from segment_service.stores.sql.store import SqlStore
 from segment_service.system.tasks import chunks
 
 from . import columns, triggers

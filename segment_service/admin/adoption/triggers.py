@@ -59,7 +59,8 @@ class _Dialect:
                 SET max_id = {start} + NEW.step, widest = GREATEST(widest, NEW.step),
                     update_time = now()
                 WHERE biz_tag = {self.tag} AND {stripe} AND {may_issue}
-                AND state IN ('live', 'unchecked') AND fence_ms <= {self.now_ms}
+                AND state IN ('live', 'unchecked') AND NOT witnessed
+                AND fence_ms <= {self.now_ms}
                 AND {start} <= ceiling - NEW.step;
             IF {self.matched} THEN
                 {self.set("max_id", f"(SELECT max_id FROM {row}) - NEW.step - 1")}

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from segment_service.errors import BadInputError, UnavailableError
+from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.keeper import Keeper
-from segment_service.generators.series.known import Known
 from segment_service.generators.series.ledger import number_of
-from segment_service.stores.series.base import Edit, Entry, View
+from segment_service.stores.series import Edit, Entry, View
 from segment_service.system.tasks import chunks
 
 from .csvfile import FileLine
@@ -29,7 +29,7 @@ def wanted(lines: Sequence[FileLine]) -> dict[str, Any]:
     return {"keys": keys, "ids": [each.entry.id for each in lines]}
 
 
-def refuse_contradictions(lines: Sequence[FileLine], known: Known, view: View) -> None:
+def refuse_contradictions(lines: Sequence[FileLine], known: CheckedHead, view: View) -> None:
     for line, entry in _contradicted(lines, view):
         raise BadInputError(
             f"line {line}: the ledger has already issued {_described(entry, known)}",
@@ -81,6 +81,6 @@ def _void(entry: Entry) -> Entry:
     return entry._replace(key=None, part=0, void=reason)
 
 
-def _described(entry: Entry, known: Known) -> str:
+def _described(entry: Entry, known: CheckedHead) -> str:
     owner = f"to the key {entry.key!r}" if entry.key else "with no key"
     return f"{number_of(known.rules, entry)!r} {owner}"

@@ -14,7 +14,7 @@ from segment_service.core.series.periods import FIRST_DAY, day_number
 from segment_service.core.series.rules import Rules
 from segment_service.core.times import parse_time
 from segment_service.errors import BadInputError
-from segment_service.stores.series.base import Entry
+from segment_service.stores.series import Entry
 
 COUNTER_COLUMNS = ("scope", "number", "n", "date")
 COLUMNS = (*COUNTER_COLUMNS, "key", "time", "void")

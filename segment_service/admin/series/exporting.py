@@ -6,16 +6,16 @@ from typing import Any
 
 from segment_service.core.series.periods import FIRST_DAY, LAST_DAY, day_of
 from segment_service.core.times import format_time
-from segment_service.generators.series.known import Known
+from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.ledger import number_of
-from segment_service.stores.series.base import Counter, Entry, EntryId
+from segment_service.stores.series import Counter, Entry, EntryId
 
 Rows = list[dict[str, Any]]
 
 
-async def export_rows(known: Known, scope: str | None) -> AsyncIterator[Rows]:
+async def export_rows(known: CheckedHead, scope: str | None) -> AsyncIterator[Rows]:
     """Every entry, and then each counter that is ahead of its entries."""
-    name, ledger = known.guard.series, known.rules.ledger
+    name, ledger = known.condition.series, known.rules.ledger
     if ledger:
         async for entries in known.store.all_entries(name, scope):
             yield [_entry_row(known, entry) for entry in entries]
@@ -33,12 +33,12 @@ async def export_rows(known: Known, scope: str | None) -> AsyncIterator[Rows]:
         yield [counter_row(known, counter) | blanks for counter in lasts.values()]
 
 
-def last_count(known: Known, counter: Counter) -> int:
+def last_count(known: CheckedHead, counter: Counter) -> int:
     highest = known.rules.highest(counter.scope)
     return min(known.first(counter.period) + counter.used - 1, highest)
 
 
-def counter_row(known: Known, counter: Counter) -> dict[str, Any]:
+def counter_row(known: CheckedHead, counter: Counter) -> dict[str, Any]:
     """The number is left out where its text would depend on the day within the period."""
     rules, period, n = known.rules, counter.period, last_count(known, counter)
     first = max(day_of(period), FIRST_DAY) if period else FIRST_DAY
@@ -53,7 +53,7 @@ def counter_row(known: Known, counter: Counter) -> dict[str, Any]:
     }
 
 
-def _entry_row(known: Known, entry: Entry) -> dict[str, Any]:
+def _entry_row(known: CheckedHead, entry: Entry) -> dict[str, Any]:
     return {
         "scope": entry.scope,
         "number": number_of(known.rules, entry),

@@ -12,10 +12,10 @@ from typing import Any, Protocol
 
 from segment_service.core.series.periods import day_of
 from segment_service.errors import BadInputError, UnavailableError
+from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.keeper import Keeper
-from segment_service.generators.series.known import Known
-from segment_service.stores.base import RACES
-from segment_service.stores.series.base import Counter, CounterId, Edit, Entry, EntryId, View
+from segment_service.stores.series import Counter, CounterId, Edit, Entry, EntryId, View
+from segment_service.system.races import Races
 from segment_service.system.tasks import chunks
 
 from .contradictions import CHUNK, refuse_contradictions, replace_contradicted, wanted
@@ -25,7 +25,7 @@ _RESULTS = ("counters_raised", "entries_added", "entries_voided", "entries_prese
 
 
 class _Planner(Protocol):
-    def __call__(self, known: Known, view: View, /) -> Edit: ...
+    def __call__(self, known: CheckedHead, view: View, /) -> Edit: ...
 
 
 async def import_lines(
@@ -34,11 +34,12 @@ async def import_lines(
     """How many of each of `_RESULTS`. With `operator`, the store may be halted."""
 
     async def apply(plan: _Planner, **asked: Any) -> Edit:
-        for _ in range(RACES):
+        races = Races(str(keeper), hint="Import again")
+        while True:
+            races.count_try()
             known, view = await keeper.read(operator=operator, **asked)
             if (edit := plan(known, view)) == Edit() or await keeper.edit(known, edit):
                 return edit
-        raise UnavailableError(f"other nodes keep changing {keeper}", hint="Import again")
 
     done = Tally(dict.fromkeys(_RESULTS, 0))
     async with keeper.lock:
@@ -65,7 +66,7 @@ async def import_lines(
     return dict(done)
 
 
-def _highest(lines: Sequence[FileLine], known: Known) -> dict[CounterId, int]:
+def _highest(lines: Sequence[FileLine], known: CheckedHead) -> dict[CounterId, int]:
     rules, highest = known.rules, dict[CounterId, int]()
     latest = rules.latest_period(rules.today(known.now_ms()))
     for line, entry, _ in lines:
@@ -102,7 +103,7 @@ def _entries(lines: Sequence[FileLine]) -> list[FileLine]:
 
 
 def _plan_counters(
-    highest: dict[CounterId, int], ids: Sequence[CounterId], known: Known, view: View
+    highest: dict[CounterId, int], ids: Sequence[CounterId], known: CheckedHead, view: View
 ) -> Edit:
     raised, weight = [], 0
     for id in ids:
@@ -110,10 +111,11 @@ def _plan_counters(
         if used > (old := view.used.get(id, 0)) and id.period >= known.state.closed_before:
             raised.append(Counter(*id, used))
             weight = max(weight, used - old)
-    return Edit(weight, counters=raised or ())
+    # With a new revision, other nodes do not take the rise for a burst of draws.
+    return Edit(weight, known.state.text(), raised) if raised else Edit()
 
 
-def _plan_entries(lines: Sequence[FileLine], known: Known, view: View) -> Edit:
+def _plan_entries(lines: Sequence[FileLine], known: CheckedHead, view: View) -> Edit:
     refuse_contradictions(lines, known, view)
     by_id = {each.id: each for each in view.entries}
     new: list[Entry] = []
@@ -127,7 +129,7 @@ def _plan_entries(lines: Sequence[FileLine], known: Known, view: View) -> Edit:
     return Edit(len(new) + len(voids), entries=new or (), voids=voids or ())
 
 
-def _plan_note(known: Known, view: View) -> Edit:
+def _plan_note(known: CheckedHead, view: View) -> Edit:
     """`recover` asks whether a halted ledger has had an import."""
     if known.state.halted and not known.state.imported:
         return Edit(state=dataclasses.replace(known.state, imported=True).text())

@@ -3,58 +3,48 @@
 from dataclasses import replace
 
 from segment_service.cluster.master import Master
-from segment_service.cluster.membership import MembershipRecord
 from segment_service.errors import UnavailableError
-from segment_service.generators.series.keeper import LOST_KEY
-from segment_service.generators.series.state import Place, State
-from segment_service.records.pins import PIN_PREFIX
-from segment_service.records.update import update_record
-from segment_service.stores.base import RACES
-from segment_service.stores.series import series_store
-from segment_service.stores.series.base import Edit, Guard, SeriesStore, View
+from segment_service.records.series import LOST_KEY, SERIES_PINS, SeriesState
+from segment_service.records.stored import update_record
+from segment_service.safety.series import stored_series
+from segment_service.stores.series import Edit, SeriesStore, View
+from segment_service.system.races import Races
 
 
-async def move_series(
-    old: Master | None, new: Master, before: MembershipRecord, after: MembershipRecord
-) -> None:
-    """Call while there is no home. With no `old`, each series goes back to zero."""
-    if not (await (old or new).store.records(f"{PIN_PREFIX}series/")).items:
-        return  # no series was ever used, and this role may have no right to their tables
+async def move_series(old: Master | None, new: Master, terms: dict[str, str]) -> None:
+    """Call while there is no home. With no `old`, each series goes back to zero.
+
+    `terms` maps the old home's term to the new one's. A head that bears another stays in doubt.
+    """
     if old is None:
-        await update_record(new.store, LOST_KEY, lambda _: {"lost": True})
+        if (await new.store.records(SERIES_PINS)).items:
+            await update_record(new.store, LOST_KEY, lambda _: {"lost": True})
         return
-    source, target = series_store(old.store), series_store(new.store)
-    for name in await source.names():
+    source, target = old.store.series, new.store.series
+    for name in await stored_series(old.store):
         view, state = await _freeze(source, name)
-        sound = state.is_sound_at(
-            Place.of(before, view.server), old.trust.era, old.store.has_server
-        )
-        assert view.head
         if old is not new:
             await _copy(source, target, name, state)
             if (await source.read(name))[:2] != view[:2]:  # a failover, perhaps to an older copy
                 raise _disturbed(name)
         there = await target.read(name)
-        assert there.head
-        # A head in doubt keeps its old place, so that the servers still repair it.
-        stamp = {"place": Place.of(after, there.server), "era": new.trust.era} if sound else {}
-        text = replace(state, frozen=False, **stamp).text()  # type: ignore[arg-type]
-        await _edit(target, name, there, Edit(view.head.total - there.head.total, text))
+        text = replace(state, frozen=False, term=terms.get(state.term, "")).text()
+        await _edit(target, name, there, Edit(view.total - there.total, text))
 
 
-async def _freeze(store: SeriesStore, name: str) -> tuple[View, State]:
+async def _freeze(store: SeriesStore, name: str) -> tuple[View, SeriesState]:
     """The new revision stops every draw, also of a server that has not heard of the move."""
-    for _ in range(RACES):
+    races = Races(f"series {name!r}")
+    while True:
+        races.count_try()
         view = await store.read(name)
         assert view.head
-        if (state := State.parse(view.head.state)).frozen:
+        if (state := SeriesState.parse(view.head.state)).frozen:
             return view, state
-        guard = Guard(name, view.head.revision, view.server, view.head.total)
-        await store.edit(guard, Edit(state=replace(state, frozen=True).text()))
-    raise _disturbed(name)
+        await store.edit(view.condition(name), Edit(state=replace(state, frozen=True).text()))
 
 
-async def _copy(source: SeriesStore, target: SeriesStore, name: str, frozen: State) -> None:
+async def _copy(source: SeriesStore, target: SeriesStore, name: str, frozen: SeriesState) -> None:
     """The copy's total stays 0 until it is whole, so half a copy counts as a rewind to zero."""
     await target.erase(name)
     await _edit(target, name, await target.read(name), Edit(state=frozen.text()))
@@ -66,8 +56,7 @@ async def _copy(source: SeriesStore, target: SeriesStore, name: str, frozen: Sta
 
 
 async def _edit(store: SeriesStore, name: str, view: View, edit: Edit) -> None:
-    guard = Guard(name, view.head.revision if view.head else None, view.server, 0)
-    if await store.edit(guard, edit) is None:
+    if await store.edit(view.condition(name)._replace(least_total=0), edit) is None:
         raise _disturbed(name)
 
 

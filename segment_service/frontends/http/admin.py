@@ -70,7 +70,7 @@ OPERATIONS = {
 @reads_every_tag
 async def list_tags(request: web.Request) -> web.Response:
     cluster, wanted = request.app[SERVICE].cluster, _wanted(request)
-    known = max((len(master.rows) for master in cluster.listed), default=0)
+    known = max((len(master.table.rows) for master in cluster.listed), default=0)
     share = await request.app[BUDGET].reserve(known * _BYTES_PER_TAG + _BYTES_PER_PIECE)
     # aiohttp gives each request a task, which ends once the reply is written or lost.
     if task := asyncio.current_task():

@@ -7,15 +7,14 @@ from aiohttp import web
 from segment_service.node.service import Service
 from segment_service.node.stats import Observer, Snapshot
 
-from . import dashboard
+from . import admin, health, issuing, metrics, openapi, reading, series
 from .auth import token_guard
 from .batches import BUDGET
-from .listing import Listings
-from .modules import route_modules
+from .compat import leaf, tinyid
+from .dashboard import data as dashboard
+from .dashboard.listing import Listings
 from .replies import OBSERVER, SERVICE, SNAPSHOTS, SURVEYOR
 from .survey import Surveyor
-
-_PEERS = ("leaf", "tinyid")  # these modules are served only if `compat` names them
 
 
 def make_app(service: Service) -> web.Application:
@@ -32,11 +31,13 @@ def make_app(service: Service) -> web.Application:
     app[BUDGET] = service.budget
     app[SURVEYOR] = surveyor = Surveyor(service.cluster)
     app.on_cleanup.append(surveyor.close)
-    for name, module in route_modules().items():
-        if name not in _PEERS or name in service.settings.compat:
-            app.add_routes(getattr(module, "routes", ()))
-            if hasattr(module, "routes_for"):
-                app.add_routes(module.routes_for(service))
+    for module in (admin, dashboard, health, metrics, openapi, reading, series):
+        app.add_routes(module.routes)
+    app.add_routes(issuing.routes_for(service))
+    if "leaf" in service.settings.compat:
+        app.add_routes([*leaf.routes, *dashboard.leaf_routes])
+    if "tinyid" in service.settings.compat:
+        app.add_routes(tinyid.routes)
     if service.needs_token:
         app.middlewares.append(token_guard(app))
     return app

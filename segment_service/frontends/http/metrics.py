@@ -13,8 +13,9 @@ from prometheus_client.registry import Collector
 from segment_service import __version__
 from segment_service.cluster import stripes
 from segment_service.cluster.cluster import Cluster
+from segment_service.generators.segment import LOAD_BOUNDS
 from segment_service.node.merging import merge
-from segment_service.node.stats import LOAD_BOUNDS, PROTECTIONS, Snapshot, TagStats, room
+from segment_service.node.stats import PROTECTIONS, Snapshot, TagStats, room
 from segment_service.system.tasks import in_turns
 
 from .auth import reads_every_tag

@@ -11,10 +11,11 @@ from segment_service.core.decode import UUID_VERSIONS
 from segment_service.core.kinds import Kind
 from segment_service.core.segment import MAX_LEASE
 
+from . import admin, health, metrics, reading, series
 from .auth import reads_no_tag
+from .dashboard import data as dashboard
 from .health import HEALTH_CHECKS
 from .issuing import paths_of
-from .modules import route_modules
 from .openapi_schemas import SCHEMAS as _SCHEMAS
 from .operations import (
     AS_IDS,
@@ -80,12 +81,10 @@ def _issuing(kind: Kind) -> Iterator[tuple[str, Operation]]:
 
 def _operations(kinds: Iterable[Kind]) -> dict[str, Operation]:
     """By method and path. A module's own entry replaces the one that every kind gets."""
-    return dict(each for kind in kinds for each in _issuing(kind)) | _of_modules("OPERATIONS")
-
-
-def _of_modules(name: str) -> dict[str, Any]:
-    tables = (getattr(module, name, {}) for module in route_modules().values())
-    return {key: value for table in tables for key, value in table.items()}
+    operations = dict(each for kind in kinds for each in _issuing(kind)) | OPERATIONS
+    for module in (admin, dashboard, health, metrics, reading, series):
+        operations |= module.OPERATIONS
+    return operations
 
 
 def _problem(status: int) -> Schema:
@@ -134,7 +133,7 @@ def document(kinds: Iterable[Kind], needs_token: bool) -> dict[str, Any]:
         },
         "paths": paths,
         "components": {
-            "schemas": _SCHEMAS | _of_modules("SCHEMAS"),
+            "schemas": _SCHEMAS | reading.SCHEMAS | series.SCHEMAS,
             "responses": {str(status): _problem(status) for status in _PROBLEMS},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },

@@ -12,7 +12,7 @@ from segment_service.core.series.inputs import LENGTHS
 from segment_service.errors import BadInputError
 from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.series.ledger import DEFAULT_LIMIT, Ledger
-from segment_service.stores.series.base import PAGE
+from segment_service.stores.series import PAGE
 
 from .audit import audited
 from .auth import Access, bearer, checks_own_token

@@ -40,7 +40,7 @@ def rest_after(began: float, least: float) -> float:
 async def all_tags(cluster: Cluster) -> list[str]:
     found: dict[str, None] = {}
     for master in cluster.roster.members:
-        async for some in in_turns(list(master.rows), 5000):
+        async for some in in_turns(list(master.table.rows), 5000):
             found |= dict.fromkeys(some)
     return list(found)
 
@@ -69,8 +69,8 @@ def blockage(tag: str, rows: stripes.Placed) -> Blockage | None:
 
 def differences_of(tag: str, cluster: Cluster) -> list[Difference]:
     """Among the masters that answer, since the rows of one that is down may be out of date."""
-    masters = [master for master in cluster.roster.members if master.up and master.scanned]
-    rows = {master: row for master in masters if (row := master.rows.get(tag))}
+    masters = [master for master in cluster.roster.members if master.up and master.table.scanned]
+    rows = {master: row for master in masters if (row := master.table.rows.get(tag))}
     return differences(rows, masters) if rows else []
 
 

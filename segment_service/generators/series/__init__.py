@@ -1,5 +1,1 @@
 """The `[series.NAME]` generators: order and invoice numbers, counted in the home store."""
-
-from .generator import SeriesGenerator
-
-GENERATOR = SeriesGenerator

@@ -5,28 +5,26 @@ answers the requests that were in the way, and draws the others again.
 """
 
 import asyncio
-from collections.abc import Sequence
-from copy import copy
+import math
 from datetime import date
 
 from segment_service.core.series.periods import day_of
 from segment_service.errors import (
     ConflictError,
     ExhaustedError,
-    SegmentServiceError,
     StoreSetupError,
     UnavailableError,
 )
-from segment_service.stores.base import RACES
-from segment_service.stores.series.base import CounterId, Draw, Drawn, Entry, View
-from segment_service.system.tasks import Background
+from segment_service.safety.guard import HaltedError
+from segment_service.stores.series import CounterId, Draw, Drawn, Entry, View
+from segment_service.system.group_commit import GroupCommit, fail
+from segment_service.system.races import Races
 
 from .group import Request, numbers, plan, set_dates
+from .head import CheckedHead
 from .keeper import Keeper
-from .known import HaltedError, Known
 from .usage import Usage
 
-_RETRY_SECONDS = 0.1
 _GATHERING_TURNS = 5  # of the loop: enough to send a reply, and to read and route a request
 _GROUP_NUMBERS = 1000  # a group ends once it has this many
 
@@ -37,79 +35,45 @@ class Draws:
         self._rules = keeper.rules
         self._usage = usage
         self._wait = wait
-        self._queue: dict[Request, None] = {}  # until they are answered, the oldest first
-        self._draining_in: asyncio.AbstractEventLoop | None = None
-        self._timer: asyncio.TimerHandle | None = None
-        self._last_error: UnavailableError | None = None
-        self._tasks = Background()
+        self._queue = GroupCommit(self._commit, self._late)
 
     def request(
         self, scope: str, day: date | None, count: int, key: str
     ) -> asyncio.Future[list[str]]:
-        if not (loop := self._draining_in):
-            loop = self._draining_in = asyncio.get_running_loop()
-            self._tasks.spawn(self._drain())
-        request = Request(scope, day, count, key, loop.time() + self._wait, loop.create_future())
-        self._queue[request] = None
-        if not self._timer:
-            self._timer = loop.call_at(request.deadline, self._expire)
+        loop = asyncio.get_running_loop()
+        now, may_at = loop.time(), self._keeper.may_change_at()
+        # A process that has just started waits until the others know of it, and that is no fault.
+        deadline = (may_at if now < may_at < math.inf else now) + self._wait
+        self._queue.add(request := Request(scope, day, count, key, deadline, loop.create_future()))
         return request.reply
 
     async def close(self) -> None:
-        await self._tasks.close()
-        self._fail(list(self._queue), UnavailableError("the service is stopping"))
-        if self._timer:
-            self._timer.cancel()
+        await self._queue.close()
 
-    def _expire(self) -> None:
-        loop, self._timer = asyncio.get_running_loop(), None
-        for request in list(self._queue):
-            if request.deadline > loop.time() + 0.001:
-                self._timer = loop.call_at(request.deadline, self._expire)
-                return
-            cause = self._last_error or f"the home store did not answer within {self._wait:g} s"
-            self._fail([request], UnavailableError(f"no number from {self._keeper}: {cause}"))
+    def _late(self, error: UnavailableError | None) -> str:
+        cause = error or f"the home store did not answer within {self._wait:g} s"
+        return f"no number from {self._keeper}: {cause}"
 
-    async def _drain(self) -> None:
+    async def _commit(self, waiting: list[Request]) -> None:
+        group = _first_group(waiting)
         try:
-            while self._queue:
-                group: list[Request] = []
-                try:
-                    async with self._keeper.lock:
-                        await self._commit(group := self._next_group())
-                    self._last_error = None
-                    # Answered callers often ask again at once, in time for the next group.
-                    for _ in range(_GATHERING_TURNS * (len(group) > 1)):
-                        await asyncio.sleep(0)
-                except (HaltedError, StoreSetupError) as error:
-                    self._fail(group, error)
-                except UnavailableError as error:
-                    self._last_error = error
-                    await asyncio.sleep(_RETRY_SECONDS)
-                except Exception as error:
-                    self._fail(group, error)
-        finally:
-            self._draining_in = None
+            async with self._keeper.lock:
+                await self._draw(group)
+        except (HaltedError, StoreSetupError) as error:
+            fail(group, error)
+        # Answered callers often ask again at once, in time for the next group.
+        for _ in range(_GATHERING_TURNS * (len(group) > 1)):
+            await asyncio.sleep(0)
 
-    def _next_group(self) -> list[Request]:
-        group, keys, size = [], set(), 0
-        for request in self._queue:
-            if request.key:
-                if (request.scope, request.key) in keys:  # the next group will find its entry
-                    continue
-                keys.add((request.scope, request.key))
-            group.append(request)
-            if (size := size + request.count) >= _GROUP_NUMBERS:
-                break
-        return group
-
-    async def _commit(self, group: list[Request]) -> None:
+    async def _draw(self, group: list[Request]) -> None:
         keeper = self._keeper
         known, refused = await keeper.current(), False
-        for _ in range(RACES):
+        races = Races(str(keeper))
+        while True:
+            races.count_try()
             known.require_open()
             now_ms = known.now_ms()
-            errors = set_dates(group := self._waiting(group), known, now_ms)
+            errors = set_dates(group := _open(group), known, now_ms)
             # A key that has its number keeps it, even if its period has been closed since.
             if refused or (errors and self._rules.ledger):
                 known, view = await keeper.read(
@@ -122,28 +86,19 @@ class Draws:
                 now_ms = known.now_ms()
                 errors = set_dates(group, known, now_ms)
             for request, error in errors.items():
-                self._fail([request], error)
-            if not (group := self._waiting(group)):
+                fail([request], error)
+            if not (group := _open(group)):
                 return
             if drawn := await keeper.draw(known, draw := plan(group, known, now_ms)):
                 self._answer(group, known, draw, drawn)
                 return
             refused = True
-        raise UnavailableError("the home store keeps refusing the draw")
 
-    def _waiting(self, group: list[Request]) -> list[Request]:
-        """Leave out the answered requests, and those whose callers have gone."""
-        waiting = [request for request in group if not request.reply.done()]
-        if len(waiting) < len(group):
-            for request in set(group).difference(waiting):
-                self._queue.pop(request, None)
-        return waiting
-
-    def _answer(self, group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> None:
+    def _answer(self, group: list[Request], known: CheckedHead, draw: Draw, drawn: Drawn) -> None:
         self._usage.note(known, zip(draw.lines, drawn.used, strict=True))
         for request, texts in zip(group, numbers(group, known, draw, drawn), strict=True):
             self._usage.issued += request.count
-            self._give(request, texts)
+            _give(request, texts)
 
     def _replay(self, group: list[Request], entries: list[Entry]) -> None:
         by_key: dict[tuple[str, str | None], list[Entry]] = {}
@@ -163,13 +118,13 @@ class Draws:
                 cause = f"{taken} {texts[0]!r}, which is not of {day}"
             else:
                 self._usage.replayed += len(texts)
-                self._give(request, texts)
+                _give(request, texts)
                 continue
-            self._fail([request], ConflictError(cause, hint="Give each document its own key"))
+            fail([request], ConflictError(cause, hint="Give each document its own key"))
 
-    def _refuse_overflow(self, group: list[Request], known: Known, view: View) -> None:
+    def _refuse_overflow(self, group: list[Request], known: CheckedHead, view: View) -> None:
         used: dict[tuple[int, str], int] = dict(view.used.items())
-        for request in self._waiting(group):
+        for request in _open(group):
             counter = request.counter
             left = known.room(*counter) - used.get(counter, 0)
             if request.count <= left:
@@ -181,17 +136,27 @@ class Draws:
                 f" above {self._rules.highest(request.scope)} would outgrow its padding or length",
                 hint="Declare a new series with more room",
             )
-            self._fail([request], error)
+            fail([request], error)
 
-    def _give(self, request: Request, texts: list[str]) -> None:
-        self._queue.pop(request, None)
-        if not request.reply.done():
-            request.reply.set_result(texts)
 
-    def _fail(self, requests: Sequence[Request], error: Exception) -> None:
-        for request in requests:
-            self._queue.pop(request, None)
-            if not request.reply.done():
-                ours = isinstance(error, SegmentServiceError)
-                request.reply.set_exception(copy(error) if ours else error)
-                request.reply.exception()  # the caller may be cancelled before it looks
+def _first_group(waiting: list[Request]) -> list[Request]:
+    group, keys, size = [], set(), 0
+    for request in waiting:
+        if request.key:
+            if (request.scope, request.key) in keys:  # the next group will find its entry
+                continue
+            keys.add((request.scope, request.key))
+        group.append(request)
+        if (size := size + request.count) >= _GROUP_NUMBERS:
+            break
+    return group
+
+
+def _open(group: list[Request]) -> list[Request]:
+    """Leave out the answered requests, and those whose callers have gone."""
+    return [request for request in group if not request.reply.done()]
+
+
+def _give(request: Request, texts: list[str]) -> None:
+    if not request.reply.done():
+        request.reply.set_result(texts)

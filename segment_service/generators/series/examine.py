@@ -3,39 +3,38 @@
 from typing import NamedTuple
 
 from segment_service.errors import SegmentServiceError
+from segment_service.records.series import SeriesState
+from segment_service.safety.series import Measured
 from segment_service.stores.base import Finding
-from segment_service.stores.series.base import Counter, Guard
+from segment_service.stores.series import Counter
 
-from .known import Known
+from .head import CheckedHead
 from .series import Series
-from .state import Place, State
 from .usage import WARNING_SHARE, share_used
 
 
 class Status(NamedTuple):
     word: str  # "unused", "live", "in doubt", "halted" or "moving"
     why: str = ""
-    known: Known | None = None
+    known: CheckedHead | None = None
 
 
 async def read_status(series: Series) -> Status:
     keeper, cluster = series.keeper, series.context.cluster
-    home, store = cluster.roster.need_home(), keeper.store()
-    mark = keeper.totals.mark(home).total
-    view = await store.read(series.name)
-    total, doubt = view.head.total if view.head else 0, f"{keeper} may have gone back in time"
-    if total < mark:
-        doubt = f"{keeper} has the total {total:,}, and this machine has seen {mark:,}"
+    guard = cluster.roster.need_home().guard
+    mark = cluster.series.totals(series.name).mark().total
+    view = await guard.store.series.read(series.name)
+    doubt = f"{keeper} may have gone back in time"
+    if view.total < mark:
+        doubt = f"{keeper} has the total {view.total:,}, and this machine has seen {mark:,}"
     if not view.head:
         return Status("in doubt", doubt) if mark else Status("unused")
-    state = State.parse(view.head.state)
-    known = Known(series.rules, home, store, Guard(series.name, None, view.server, total), state)
-    known.set_clock(view.now_ms)
-    assert cluster.roster.membership
-    place = Place.of(cluster.roster.membership, view.server)
+    state = SeriesState.parse(view.head.state)
+    known = CheckedHead(series.name, series.rules, Measured(guard, guard.changes, state, view))
     if state.halted:
         return Status("halted", known.halt(), known)
-    if total < mark or not state.is_sound_at(place, home.trust.era, home.store.has_server):
+    in_term = guard.term and guard.covers(view.instance) and not guard.term.loss_of(state.term)
+    if view.total < mark or state.has_loss or not in_term:
         return Status("in doubt", f"{doubt}, and no server has checked it yet", known)
     return Status("moving" if state.frozen else "live", "", known)
 
@@ -44,11 +43,11 @@ async def read_halt(series: Series) -> str:
     return (await read_status(series)).why
 
 
-async def fullest_now(known: Known) -> tuple[Counter, float] | None:
+async def fullest_now(known: CheckedHead) -> tuple[Counter, float] | None:
     """The present period's highest counter, and its share of the numbers that fit."""
     rules = known.rules
     period = rules.periods.of(rules.today(known.now_ms()))
-    if (counter := await known.store.fullest(known.guard.series, period)) is None:
+    if (counter := await known.store.fullest(known.condition.series, period)) is None:
         return None
     return counter, share_used(known, period, counter.scope, counter.used)
 
@@ -70,6 +69,8 @@ async def examine(series: Series) -> list[Finding]:
         text = f"{name}: the format has no {{scope}}, so its numbers are unique only within a scope"
         findings.append(Finding("note", text))
     if rules.ledger and not series.context.cluster.witnesses.required:
-        text = f"{name}: with no witness, the ledger halts after every failover or restore"
+        text = (
+            f"{name}: with no witness, the ledger halts whenever its store may have lost an entry"
+        )
         findings.append(Finding("note", text, "Add a witness, and run `witness require`"))
     return findings

@@ -8,11 +8,12 @@ from contextlib import suppress
 from segment_service.core.kinds import SERIES
 from segment_service.errors import BadInputError, UnavailableError, UnknownTagError
 from segment_service.generators.contract import Attempt, Context, Generator, Options, Sample, TryOne
+from segment_service.records.series import LOST_KEY
+from segment_service.records.stored import update_record
 from segment_service.stores.base import Finding
 from segment_service.system.tasks import on_each
 
 from .examine import examine, read_halt
-from .recovery import recover
 from .series import Series
 
 _ESCAPED = re.compile(r'["\\]|[^ -~]')  # by `json.dumps`
@@ -62,6 +63,8 @@ class SeriesGenerator(Generator):
         if not self.context.embedded:
             for series in self.series.values():
                 series.watch()
+                with suppress(UnavailableError):  # so that no caller has to wait for this
+                    await series.keeper.wait_until_known()
 
     async def close(self) -> None:
         await on_each(self.series.values(), Series.close)
@@ -75,7 +78,7 @@ class SeriesGenerator(Generator):
             return None
         if not home or not home.up:
             return "the home store does not answer"
-        if home.trust.why_not():
+        if home.guard.why_not():
             return "the home store came back, and is halted or being checked"
         if cluster.witnesses.active and cluster.witnesses.why_no_majority():
             return "too few witnesses answer"
@@ -86,7 +89,13 @@ class SeriesGenerator(Generator):
         return [halt for series in self.series.values() if (halt := await read_halt(series))]
 
     async def recover(self, skip: int | None) -> list[str]:
-        return await recover([each.keeper for each in self.series.values()], self.context, skip)
+        if not self.series:
+            return []
+        await self.context.cluster.witnesses.connect()
+        done = [text for each in self.series.values() if (text := await each.keeper.resume(skip))]
+        store = self.context.cluster.roster.need_home().store
+        await update_record(store, LOST_KEY, lambda old: old and {"lost": False})
+        return done
 
     def samples(self) -> list[Sample]:
         return [sample for series in self.series.values() for sample in _samples(series)]

@@ -7,9 +7,9 @@ from datetime import date
 
 from segment_service.core.series.periods import day_number, day_of
 from segment_service.errors import BadInputError
-from segment_service.stores.series.base import Draw, Drawn, Line, Posting
+from segment_service.stores.series import Draw, Drawn, Line, Posting
 
-from .known import Known
+from .head import CheckedHead
 
 _QUARTER_HOUR_MS = 900_000  # every zone's date changes on a multiple of this
 
@@ -26,7 +26,9 @@ class Request:
     counter: tuple[int, str] = (0, "")  # equal to a `CounterId`, and quicker to make
 
 
-def set_dates(group: list[Request], known: Known, now_ms: int) -> dict[Request, BadInputError]:
+def set_dates(
+    group: list[Request], known: CheckedHead, now_ms: int
+) -> dict[Request, BadInputError]:
     """Give each request its day and its counter. Returns those whose day is not allowed."""
     rules, errors = known.rules, {}
     today = rules.today(now_ms)
@@ -49,7 +51,7 @@ def set_dates(group: list[Request], known: Known, now_ms: int) -> dict[Request, 
     return errors
 
 
-def plan(group: list[Request], known: Known, now_ms: int) -> Draw:
+def plan(group: list[Request], known: CheckedHead, now_ms: int) -> Draw:
     added: dict[tuple[int, str], int] = {}
     for request in group:
         added[request.counter] = added.get(request.counter, 0) + request.count
@@ -64,7 +66,7 @@ def plan(group: list[Request], known: Known, now_ms: int) -> Draw:
     return Draw(lines, postings, weight, range(start, start + _QUARTER_HOUR_MS))
 
 
-def numbers(group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> list[list[str]]:
+def numbers(group: list[Request], known: CheckedHead, draw: Draw, drawn: Drawn) -> list[list[str]]:
     """For each request. Those that share a counter get its numbers in their own order."""
     render, texts = known.rules.template.render, []
     following = _first_counts(known, draw.lines, drawn.used)
@@ -79,7 +81,7 @@ def numbers(group: list[Request], known: Known, draw: Draw, drawn: Drawn) -> lis
     return texts
 
 
-def _postings(group: list[Request], known: Known, lines: list[Line]) -> Iterator[Posting]:
+def _postings(group: list[Request], known: CheckedHead, lines: list[Line]) -> Iterator[Posting]:
     places = {line[:2]: at for at, line in enumerate(lines)}
     shifts = _first_counts(known, lines, [0] * len(lines))  # the store adds each counter
     for request in group:
@@ -90,7 +92,7 @@ def _postings(group: list[Request], known: Known, lines: list[Line]) -> Iterator
 
 
 def _first_counts(
-    known: Known, lines: Sequence[Line], used: list[int]
+    known: CheckedHead, lines: Sequence[Line], used: list[int]
 ) -> dict[tuple[int, str], int]:
     """The first count that each line gives, if the draw leaves its counter at `used`."""
     firsts = {period: known.first(period) for period in {line.period for line in lines}}

@@ -6,9 +6,9 @@ from segment_service.core.series.inputs import checked_text
 from segment_service.core.series.periods import day_of
 from segment_service.core.series.rules import Rules
 from segment_service.core.times import format_time
-from segment_service.errors import BadInputError, UnavailableError, UnknownTagError
-from segment_service.stores.base import RACES
-from segment_service.stores.series.base import PAGE, Edit, Entry, EntryId
+from segment_service.errors import BadInputError, UnknownTagError
+from segment_service.stores.series import PAGE, Edit, Entry, EntryId
+from segment_service.system.races import Races
 
 from .keeper import Keeper
 from .usage import Usage
@@ -31,7 +31,9 @@ class Ledger:
         keeper, id = self._keeper, self._id_of(number, scope)
         checked_text("reason", reason)
         async with keeper.lock:
-            for _ in range(RACES):
+            races = Races(str(keeper))
+            while True:
+                races.count_try()
                 known, view = await keeper.read(ids=[id])
                 known.require_open()
                 entry = next(iter(view.entries), None)
@@ -43,7 +45,6 @@ class Ledger:
                 if await keeper.edit(known, Edit(1, voids=[(id, reason)])):
                     self._usage.voided += 1
                     return self._describe(entry._replace(void=reason))
-        raise UnavailableError("the home store keeps refusing the void")
 
     async def page(
         self, scope: str, after: str = "", limit: int = DEFAULT_LIMIT

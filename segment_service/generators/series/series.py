@@ -9,12 +9,12 @@ from functools import partial
 from segment_service.core.series.inputs import checked_text, parse_day
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
 from segment_service.generators.contract import Attempt, Context, Options, TryOne
-from segment_service.stores.series.base import Counter, Edit
+from segment_service.stores.series import Counter, Edit
 from segment_service.system.tasks import Background
 
 from .draws import Draws
+from .head import CheckedHead
 from .keeper import Keeper
-from .known import Known
 from .ledger import Ledger
 from .usage import Usage
 
@@ -60,7 +60,7 @@ class Series:
         return with_key
 
     def watch(self) -> None:
-        """Follow the total from now on, so that this node's mark covers other nodes' draws."""
+        """Follow the head from now on, so that a loss is made up for with no caller."""
         if not self._watched:
             self._watched = True
             self._tasks.spawn(self._follow())
@@ -90,13 +90,13 @@ class Series:
                 if known := self.keeper.known:
                     await self._tidy(known)
 
-    async def _tidy(self, known: Known) -> None:
+    async def _tidy(self, known: CheckedHead) -> None:
         """Once a day and after a rewind: apply `keep_days`, and find the fullest counter."""
         rules, today = self.rules, self.rules.today(known.now_ms())
         self.usage.enter(period := rules.periods.of(today))
         # Closing is for good, so this machine's clock must agree with the store's.
         oldest = rules.oldest_period(min(today, rules.today(int(self.context.wall() * 1000))))
-        due = (period, oldest, known.state.epoch, known.state.skips)
+        due = (period, oldest, known.state.ballot, known.state.skips)
         if due == self._tidied or known.state.halted:
             return
         if oldest and not await self._drop_before(oldest):
@@ -116,6 +116,6 @@ class Series:
                     state = replace(known.state, closed_before=oldest)
                     if not await self.keeper.edit(known, Edit(state=state.text())):
                         return False
-                elif not await known.store.drop(known.guard, oldest):
+                elif not await known.store.drop(known.condition, oldest):
                     return True
             await asyncio.sleep(_DROP_PAUSE)

@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Iterable
 
-from segment_service.stores.series.base import Counter, Line
+from segment_service.stores.series import Counter, Line
 
-from .known import Known
+from .head import CheckedHead
 
 log = logging.getLogger(__name__)
 
 WARNING_SHARE = 0.8
 
 
-def share_used(known: Known, period: int, scope: str, used: int) -> float:
+def share_used(known: CheckedHead, period: int, scope: str, used: int) -> float:
     """Of the numbers that fit the counter's padding and `max_length`. Skipped ones count too."""
     skipped = known.state.skipped(period)
     return min(1.0, (used + skipped) / max(known.room(period, scope) + skipped, 1))
@@ -36,7 +36,7 @@ class Usage:
         self._period = period
         self._shares = {each: share for each, share in self._shares.items() if each >= period}
 
-    def note(self, known: Known, used: Iterable[tuple[Line | Counter, int]]) -> None:
+    def note(self, known: CheckedHead, used: Iterable[tuple[Line | Counter, int]]) -> None:
         """Take in some counters, each with its value."""
         highest: dict[tuple[int, int], int] = {}
         for counter, count in used:

@@ -6,27 +6,28 @@ from segment_service.core.layout import check_issuable, id_space
 from segment_service.core.times import format_time, span_text
 from segment_service.errors import ConfigError, SegmentServiceError
 from segment_service.generators.contract import Context
-from segment_service.records.pins import check_pin, pin_key
-from segment_service.settings.generators import SnowflakeSettings
-from segment_service.settings.model import Settings
-from segment_service.stores.base import Finding, Records, RecordStore
-
-from .claims import exact_since_ms
-from .clock import skew, skew_error
-from .generator import pinned_form
-from .lease import Fences
-from .lease_record import (
-    ERA_KEY,
+from segment_service.records.leases import (
+    FENCE_KEY,
+    LEASE_PREFIX,
     LOST_KEY,
-    SHORT_LEASE,
-    Era,
+    STORE,
+    Fence,
     WorkerLease,
-    is_short,
+    leases_by_key,
     leases_in,
-    nodes_of,
     pool_prefix,
 )
-from .registry import STORE, Registries
+from segment_service.records.pins import check_pin, pin_key
+from segment_service.records.stored import found_in
+from segment_service.safety.leases import Registry
+from segment_service.settings.generators import SnowflakeSettings
+from segment_service.settings.model import Settings
+from segment_service.stores.base import Finding, Records
+
+from .clock import skew, skew_error
+from .lease import SHORT_LEASE, Openings, is_short, nodes_of
+from .named import pinned_form
+from .registry import Registries
 
 
 async def examine_generator(name: str, context: Context, registries: Registries) -> list[Finding]:
@@ -41,16 +42,16 @@ async def examine_generator(name: str, context: Context, registries: Registries)
     except ConfigError as error:
         findings.append(Finding("risk", str(error)))
     try:
-        pins = await registries.home.records(pin_key("snowflake", name))
+        pins = await registries.pins.records(pin_key("snowflake", name))
         if check_pin(pins, "snowflake", name, pinned_form(layout)):
             findings.append(Finding("ok", "the layout is the pinned one"))
         asked = wall()
         registry = registries.at(config.registry or STORE)
-        records = await registry.records(ERA_KEY, LOST_KEY, pool_prefix(id_space(layout)))
+        records = await registry.records(FENCE_KEY, LOST_KEY, pool_prefix(id_space(layout)))
         now = wall()
         skew_ms = skew(now * 1000, records.now_ms, (now - asked) * 1000)
         findings += [_judge_skew(skew_ms, config), *_judge_pool(records, config)]
-        findings += _judge_fences(records, config, await exact_since_ms(context.cluster))
+        findings += _judge_fence(records, config)
     except SegmentServiceError as error:
         findings.append(Finding("risk", str(error)))
     return [Finding(f.level, f"{name}: {f.text}", f.cure) for f in findings]
@@ -81,16 +82,14 @@ def _judge_pool(records: Records, config: SnowflakeSettings) -> list[Finding]:
     return findings
 
 
-def _judge_fences(
-    records: Records, config: SnowflakeSettings, exact_ms: int | None
-) -> list[Finding]:
-    if not (record := records.items.get(ERA_KEY)):
+def _judge_fence(records: Records, config: SnowflakeSettings) -> list[Finding]:
+    if not (fence := found_in(records, FENCE_KEY, Fence)):
         return []
-    fences, now_ms = Fences.of(records, Era.of(record), config, exact_ms), records.now_ms
-    if (first_ms := fences.first_opening(nodes_of(config))) > now_ms:
+    openings, now_ms = Openings.of(records, fence, config), records.now_ms
+    if (first_ms := openings.first(nodes_of(config))) > now_ms:
         text = f"new nodes get no worker id for {span_text(first_ms - now_ms)} more"
-    elif fences.ordinary_ms > now_ms:
-        left = span_text(fences.ordinary_ms - now_ms)
+    elif openings.ordinary_ms > now_ms:
+        left = span_text(openings.ordinary_ms - now_ms)
         text = f"new nodes get only short worker ids for {left} more"
     else:
         return []
@@ -98,11 +97,11 @@ def _judge_fences(
 
 
 async def list_workers(
-    settings: Settings, home: RecordStore, *, free_too: bool
+    settings: Settings, home: Registry, *, free_too: bool
 ) -> list[dict[str, Any]]:
     """Every lease in the home store, and those of the generators that use ZooKeeper."""
-    registries = Registries(home, settings.segment.store_timeout)
-    places = {(STORE, "lease/")} | {
+    registries = Registries(home, home, settings.segment.store_timeout)
+    places = {(STORE, LEASE_PREFIX)} | {
         (config.registry, pool_prefix(id_space(config.id_layout)))
         for config in settings.snowflake.values()
         if config.registry
@@ -111,10 +110,7 @@ async def list_workers(
     try:
         for address, prefix in sorted(places):
             records = await registries.at(address).records(prefix)
-            for key, record in sorted(records.items.items()):
-                if key == ERA_KEY:
-                    continue
-                lease = WorkerLease.of(record)
+            for _, lease in sorted(leases_by_key(records).items()):
                 if free_too or lease.is_live(records.now_ms):
                     rows.append(_row(lease, records.now_ms, address))
     finally:
@@ -127,7 +123,7 @@ def _row(lease: WorkerLease, now_ms: int, registry: str) -> dict[str, Any]:
         "generator": lease.generator,
         "datacenter": lease.datacenter,
         "worker": lease.worker,
-        "state": "held" if lease.is_live(now_ms) else "expired" if lease.token else "free",
+        "state": "held" if lease.is_live(now_ms) else "expired" if lease.owner else "free",
         "holder": lease.holder,
         "renewed": format_time(lease.renewed_ms),
         "reserved_until": format_time(lease.reserved_until_ms),

@@ -2,10 +2,10 @@
 
 from segment_service.core.times import format_time, span_text
 from segment_service.errors import ClockError, ConfigError, SegmentServiceError, UnavailableError
+from segment_service.records.leases import WorkerLease
 from segment_service.settings.generators import SnowflakeSettings
 
 from .lease import Pool
-from .lease_record import WorkerLease
 
 
 class RacedError(UnavailableError):
@@ -32,12 +32,12 @@ class Refusals:
         self._rival = None
 
     def why_none(self, pool: Pool) -> SegmentServiceError:
-        nodes, workers = pool.seeker.nodes, self._config.workers
+        nodes, workers = pool.applicant.nodes, self._config.workers
         lease = pool.leases.get(nodes[0])
         is_held = lease and lease.is_live(pool.now_ms) and not pool.is_ours(nodes[0])
         if isinstance(self._config.worker, int) and lease and is_held:
             return self._contested(lease, pool.now_ms)
-        for fence_ms in (pool.fences.first_opening(nodes), pool.fences.ordinary_ms):
+        for fence_ms in (pool.openings.first(nodes), pool.openings.ordinary_ms):
             if fence_ms > pool.now_ms:
                 return NoWorkerError(
                     "the worker registry was rewound, restored or moved, and a forgotten lease may"
@@ -62,7 +62,7 @@ class Refusals:
     def _contested(self, lease: WorkerLease, now_ms: int) -> SegmentServiceError:
         rival = self._rival
         held = f"worker id {lease.worker} is held by {lease.holder} ({lease.generator})"
-        if rival is not None and rival.token == lease.token and rival.serial < lease.serial:
+        if rival is not None and rival.owner == lease.owner and rival.serial < lease.serial:
             return ConfigError(f'{held}, which is alive: use another number or worker = "lease"')
         self._rival = lease
         left = span_text(lease.expires_ms - now_ms)

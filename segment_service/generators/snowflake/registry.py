@@ -2,28 +2,36 @@
 
 from typing import Any
 
-from segment_service.errors import ConfigError, UnavailableError
+from segment_service.errors import ConfigError
+from segment_service.records.leases import (
+    FENCE_KEY,
+    REGISTRY_PIN_PREFIX,
+    STORE,
+    Fence,
+    leases_in,
+    pool_prefix,
+)
+from segment_service.records.stored import decode
+from segment_service.safety.leases import Registry
 from segment_service.settings.generators import split_registry
 from segment_service.stores.base import RecordStore
+from segment_service.system.races import Races
 
-from .era import begin_era as begin_era
 from .lease import fence_end
-from .lease_record import ERA_KEY, Era, leases_in, pool_prefix
-
-STORE = "store"
 
 
 class Registries:
     """The registries of one process, by address: `STORE` or a ZooKeeper URL."""
 
-    def __init__(self, home: RecordStore, timeout: float) -> None:
-        self.home = home
+    def __init__(self, home: Registry, pins: RecordStore, timeout: float) -> None:
+        self.pins = pins
+        self._home = home
         self._timeout = timeout
         self._open: dict[str, Any] = {}
 
-    def at(self, address: str) -> RecordStore:
+    def at(self, address: str) -> Registry:
         if address == STORE:
-            return self.home
+            return self._home
         if address not in self._open:
             try:
                 from .zookeeper import ZooKeeperRegistry
@@ -33,7 +41,7 @@ class Registries:
                     " install this package with its zookeeper extra"
                 ) from None
             self._open[address] = ZooKeeperRegistry(address, self._timeout)
-        registry: RecordStore = self._open[address]
+        registry: Registry = self._open[address]
         return registry
 
     async def close(self) -> None:
@@ -47,9 +55,11 @@ class Registries:
         announced in the pin and then the old registry is read again, since a node may just have
         taken a lease there. That node reads the pin after its grant, so one of the two gives way.
         """
-        key = f"pin/registry/{space}"
-        for _ in range(8):
-            record = (await self.home.records(key)).items.get(key)
+        key = REGISTRY_PIN_PREFIX + space
+        races = Races("this layout's registry", hint="Make all the nodes agree on it")
+        while True:
+            races.count_try()
+            record = (await self.pins.records(key)).items.get(key)
             if record is None:
                 pin: dict[str, Any] = {"registry": address, "previous": None, "floor_ms": 0}
             else:
@@ -65,22 +75,16 @@ class Registries:
                 else:
                     pin["floor_ms"] = max(pin["floor_ms"], await self._end(space, old, address))
                     pin.update(registry=address, previous=None if is_ours else old)
-            await self.home.put(key, pin, record.version if record else None)
-        raise UnavailableError("other nodes keep changing this layout's registry; make them agree")
+            await self.pins.put(key, pin, record.version if record else None)
 
     async def _end(self, space: str, old: str, new: str) -> int:
         """The end of all that was reserved at `old`, which must have no live holder."""
-        records = await self.at(old).records(ERA_KEY, pool_prefix(space))
+        records = await self.at(old).leases(pool_prefix(space))
         leases = leases_in(records, space).values()
         if any(lease.is_live(records.now_ms) for lease in leases):
             raise _other_registry(old, new)
         ends = [lease.reserved_until_ms for lease in leases]
-        if record := records.items.get(ERA_KEY):
-            era = Era.of(record)
-            if not era.belongs_to(records.identity):  # a rewind that nobody has noticed yet
-                era = Era(era.name, records.identity, records.now_ms)
-            ends.append(fence_end(era, leases, 0))
-        return max(ends, default=0)
+        return max([fence_end(decode(Fence, records.items[FENCE_KEY].value), leases, 0), *ends])
 
 
 def _same_registry(one: str, other: str) -> bool:

@@ -22,8 +22,10 @@ from kazoo.exceptions import BadVersionError, KazooException, NodeExistsError, N
 from kazoo.handlers.threading import KazooTimeoutError
 
 from segment_service.errors import UnavailableError
+from segment_service.safety.leases import SeparateRegistry
 from segment_service.settings.generators import split_registry
 from segment_service.stores.base import Record, Records, RecordStore
+from segment_service.stores.instance import Instance
 
 from .clock import skew_error
 
@@ -35,7 +37,7 @@ _kazoo_log = logging.getLogger(f"{__name__}.kazoo")
 _kazoo_log.setLevel(logging.ERROR)
 
 
-class ZooKeeperRegistry(RecordStore):
+class ZooKeeperRecords(RecordStore):
     def __init__(self, url: str, timeout: float) -> None:
         self._url = url
         self._hosts, self._root = split_registry(url)
@@ -57,7 +59,7 @@ class ZooKeeperRegistry(RecordStore):
             items = {
                 key: Record(**json.loads(data)) for key, data in self._get(client, keys).items()
             }
-            return Records(items, f"{clock.czxid}-{clock.ctime}", clock.mtime)
+            return Records(items, Instance(f"{clock.czxid}-{clock.ctime}", 0), clock.mtime)
 
         return await self._call(read)
 
@@ -80,16 +82,16 @@ class ZooKeeperRegistry(RecordStore):
 
         return await self._call(write)
 
-    async def heartbeat(self, token: str, lead_ms: int, max_skew_ms: int) -> None:
+    async def heartbeat(self, owner: str, lead_ms: int, max_skew_ms: int) -> None:
         """Show that this node is alive. Raises `ClockError` if its clock is far from its peers'."""
 
         def beat(client: Any) -> None:
-            peers = [f"alive/{name}" for name in self._children(client, "alive/") if name != token]
+            peers = [f"alive/{name}" for name in self._children(client, "alive/") if name != owner]
             leads = [json.loads(data)["lead_ms"] for data in self._get(client, peers).values()]
             if leads and abs(skew_ms := lead_ms - median(leads)) > max_skew_ms:
                 raise skew_error(skew_ms, max_skew_ms, f"the median of {len(leads)} live peers")
             data = json.dumps({"lead_ms": lead_ms}).encode()
-            self._overwrite(client, f"alive/{token}", data, ephemeral=True)
+            self._overwrite(client, f"alive/{owner}", data, ephemeral=True)
 
         await self._call(beat)
 
@@ -171,3 +173,9 @@ class ZooKeeperRegistry(RecordStore):
 
     def _path(self, key: str) -> str:
         return f"{self._root}/{key}".rstrip("/")
+
+
+class ZooKeeperRegistry(SeparateRegistry):
+    def __init__(self, url: str, timeout: float) -> None:
+        super().__init__(records := ZooKeeperRecords(url, timeout))
+        self.heartbeat, self.close = records.heartbeat, records.close

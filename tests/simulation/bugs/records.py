@@ -1,7 +1,7 @@
 """Bugs in the data directory, in tokens and in pins."""
 
 from segment_service.records import pins
-from segment_service.records.tokens import Tokens
+from segment_service.records.access import Tokens
 from segment_service.system.datadir import DataDir
 
 from .planting import bug, plans

@@ -1,36 +1,30 @@
-"""Bugs in reserving, in the guard, and in the work of several masters."""
+"""Bugs in reserving, and in the work of several masters."""
 
 import asyncio
-from dataclasses import replace
 
 from segment_service.admin import home as home_admin
 from segment_service.admin import restripe
 from segment_service.client.leasing import RangeSupply
-from segment_service.cluster import guard, stripes
-from segment_service.cluster.marks import NO_MARK, Marks
-from segment_service.cluster.master import Master, RowChangedError
-from segment_service.cluster.nodes import Doubt
-from segment_service.cluster.trust import Trust
-from segment_service.core import rewind
+from segment_service.cluster import reserving, stripes
+from segment_service.cluster.master import RowChangedError
 from segment_service.core.segment import Stripe
 from segment_service.errors import UnavailableError
-from segment_service.generators.segment.allocator import Allocator
+from segment_service.generators.segment import Allocator
 from segment_service.generators.sequence import Sequences
 
 from .planting import bug, plans
 
-_SMALL_GAP = plans("rewind", where=lambda plan: plan.segment["rewind_gap"] == 0, step=40)
 _QUIET_MOVE = plans("masters", "move_home", sequences=1, latency=0.002)
 
 
-@bug(Master, "reserve", "duplicate order", plans("buffer", "outage", sequences=False))
-async def range_used_before_commit(real, master, tag, generation, width_for, **options):
+@bug(reserving, "reserve_from", "duplicate order", plans("buffer", "outage", sequences=False))
+async def range_used_before_commit(real, master, witnesses, tag, generation, width_for, **options):
     try:
-        return await real(master, tag, generation, width_for, **options)
+        return await real(master, witnesses, tag, generation, width_for, **options)
     except RowChangedError:
         raise
     except UnavailableError:
-        row = master.rows[tag]
+        row = master.table.rows[tag]
         return row.stripe.ids(row.max_id, row.max_id + width_for(row))
 
 
@@ -39,12 +33,17 @@ def off_by_one_bound(real, stripe, old, new):
     return real(stripe, old, new + 1)
 
 
-@bug(Master, "reserve", "duplicate order bounds", plans("buffer", "step", step=40, sequences=False))
-async def cached_step(real, master, tag, generation, width_for, **options):
+@bug(
+    reserving,
+    "reserve_from",
+    "duplicate order bounds",
+    plans("buffer", "step", step=40, sequences=False),
+)
+async def cached_step(real, master, witnesses, tag, generation, width_for, **options):
     """Harmless until the step is lowered."""
-    cached = vars(master).setdefault("steps", {}).setdefault(tag, master.rows[tag].step)
-    ids = await real(master, tag, generation, width_for, **options)
-    return range(ids.start - max(0, cached - master.rows[tag].step), ids.stop, ids.step)
+    cached = vars(master).setdefault("steps", {}).setdefault(tag, master.table.rows[tag].step)
+    ids = await real(master, witnesses, tag, generation, width_for, **options)
+    return range(ids.start - max(0, cached - master.table.rows[tag].step), ids.stop, ids.step)
 
 
 @bug(Allocator, "_start_load", "order progress", plans("buffer", masters=1, latency=0.03))
@@ -59,39 +58,6 @@ def failed_load_is_not_retried(real, allocator, buffer, error):
     buffer.loading = asyncio.create_task(asyncio.Event().wait())
 
 
-@bug(guard, "skipped", "duplicate order", _SMALL_GAP)
-def no_fence(real, row, *rest):
-    return real(row, *rest)._replace(fence_ms=row.fence_ms)
-
-
-@bug(Marks, "__getitem__", "duplicate order", _SMALL_GAP)
-def no_marks(real, marks, tag):
-    return NO_MARK
-
-
-@bug(rewind, "safe_counter", "duplicate order", plans("comeback", nodes=1))
-def no_gap(real, highest, *rest):
-    return highest
-
-
-@bug(rewind, "verdict", "verdict duplicate", plans("comeback", nodes=1))
-def guesses_instead_of_halting(real, evidence):
-    return real(evidence).replace("halt", "skip")
-
-
-@bug(rewind, "verdict", "alarm verdict", plans("buffer", "restart"))
-def restart_counts_as_a_rewind(real, evidence):
-    return real(evidence).replace("go on", "skip")
-
-
-@bug(Trust, "_judge", "verdict duplicate", plans("comeback", nodes=1))
-async def restart_clears_a_halt(real, trust, read, record, life):
-    if record.doubt and record.doubt.action == "halt" and record.doubt.boot != life.boot:
-        doubt = Doubt(*life, read.now_ms, was_halted=True, action="exact")
-        record = replace(record, doubt=doubt)
-    return await real(trust, read, record, life)
-
-
 @bug(stripes, "overlap", "stripes", plans("masters", "insert"))
 def no_stripe_check(real, rows):
     return None
@@ -101,13 +67,13 @@ def no_stripe_check(real, rows):
 def restripe_keeps_low_counters(real, master, old, new, name):
     if old and new.generation > old.generation:
         # The restripe's own check of the counters is fooled as well.
-        real_reread = master.reread
+        real_reread = master.table.reread
 
         async def reread(tags):
             rows = await real_reread(tags)
             return {t: row._replace(max_id=max(row.max_id, new.max_id)) for t, row in rows.items()}
 
-        master.reread = reread
+        master.table.reread = reread
     return real(master, old, new._replace(max_id=0) if old else new, name)
 
 

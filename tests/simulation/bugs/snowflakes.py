@@ -1,8 +1,8 @@
 """Bugs in worker leases and in stamping."""
 
 from segment_service.generators.snowflake import lease
-from segment_service.generators.snowflake.claims import Claim
 from segment_service.generators.snowflake.stamper import Stamper
+from segment_service.records.leases import Claim
 
 from .planting import bug, plans
 
@@ -23,9 +23,9 @@ def successor_ignores_reserved_time(real, pool, node):
     return pool.now_ms
 
 
-@bug(lease.Fences, "of", "duplicate", plans("registry", where=_has_standby, masters=1))
+@bug(lease.Openings, "of", "duplicate", plans("registry", where=_has_standby, masters=1))
 def no_fence_for_leases(real, *arguments):
-    return lease.Fences(0, 0)
+    return lease.Openings(0, 0)
 
 
 @bug(Stamper, "revoke", "duplicate", plans("leases", "stop", where=_has_standby))

@@ -2,13 +2,14 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
-from segment_service.cluster import claims, guard
-from segment_service.cluster.master import Master
-from segment_service.cluster.membership import STORE_KEY
+from segment_service.cluster import reserving
 from segment_service.cluster.reconcile import Reconciler
-from segment_service.cluster.witness import Witness, WitnessSet
 from segment_service.errors import UnavailableError
+from segment_service.safety import claims, rules
+from segment_service.safety.witness import Witness, WitnessSet
+from segment_service.stores.base import STORE_KEY
 
 from .planting import bug, plans
 
@@ -20,14 +21,14 @@ def claim_compares_only_the_end(real, end, old, new):
     return end < new
 
 
-@bug(Master, "_claimed", "claim duplicate", _TWO_PRIMARIES)
-async def range_used_before_its_claim(real, master, row, old, new, *rest):
+@bug(reserving, "claim", "claim duplicate", _TWO_PRIMARIES)
+async def range_used_before_its_claim(real, master, *rest):
     async def claim():
         with suppress(UnavailableError):
-            await real(master, row, old, new, *rest)
+            await real(master, *rest)
 
     master.claiming = asyncio.create_task(claim())
-    return row.stripe.ids(old, new)
+    return True
 
 
 @bug(WitnessSet, "majority", "claim duplicate", plans("forgetful", witnesses=3))
@@ -51,9 +52,14 @@ def claim_sees_only_its_own_stripe(real, entry, stripe, *rest):
     return real({slot: entry[slot] for slot in own & entry.keys()}, stripe, *rest)
 
 
-@bug(guard, "repaired", "recovery", plans("witness", "rewind", witnesses=1))
-def witnessed_rewind_skips(real, row, mark, read, settings, exact):
-    return real(row, mark, read, settings, False)
+@bug(rules, "repair_tag", "recovery", plans("witness", "rewind", witnesses=1))
+def witnessed_rewind_skips(real, row, mark, term, whole, *rest):
+    return real(row, mark, term, False, *rest)
+
+
+@bug(rules, "verdict", "recovery", plans("witness", "rewind", "outage", witnesses=1))
+def guesses_while_a_witness_is_down(real, evidence):
+    return real(replace(evidence, witnesses=rules.Majority.LACKING))
 
 
 @bug(Reconciler, "round", "progress", plans("witness", "advance", checks_copies=True))

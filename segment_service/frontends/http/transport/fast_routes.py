@@ -4,8 +4,8 @@ import re
 from urllib.parse import unquote
 
 from segment_service.core.kinds import SEGMENT, SERIES
-from segment_service.frontends.http import leaf
-from segment_service.frontends.http.compat import JSON_HEADERS, TEXT_HEADERS
+from segment_service.frontends.http.compat import leaf
+from segment_service.frontends.http.compat.spring import JSON_HEADERS, TEXT_HEADERS
 from segment_service.frontends.http.replies import JSON, TEXT
 from segment_service.generators.contract import Attempt, TryOne
 from segment_service.node.budget import free_count

@@ -1,0 +1,1 @@
+"""The drop-in routes for Leaf's and TinyID's clients."""

@@ -1,0 +1,1 @@
+"""The dashboard's page, and the data that it shows."""

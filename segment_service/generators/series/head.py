@@ -1,0 +1,60 @@
+"""A series' head as a node last checked it, which is what its next change is conditional on."""
+
+import asyncio
+
+from segment_service.core.series.rules import Rules
+from segment_service.errors import UnavailableError
+from segment_service.records.series import SeriesState
+from segment_service.safety.guard import HaltedError
+from segment_service.safety.series import Measured
+
+
+def halt_text(name: str, rules: Rules, state: SeriesState) -> str:
+    lost = f", and lost {state.missing:,} or fewer of its changes" * bool(state.missing)
+    steps = "`segment-service series import` with the lost entries, and then " * rules.ledger
+    return (
+        f"series {name!r} is halted: its store went back in time{lost}."
+        f" Run {steps}`segment-service recover`"
+    )
+
+
+class CheckedHead:
+    def __init__(self, name: str, rules: Rules, measured: Measured) -> None:
+        self.rules = rules
+        self.measured = measured
+        self.state = measured.state
+        self.store = measured.guard.store.series
+        self.condition = measured.view.condition(name)
+        self._rooms: dict[tuple[int, int], int] = {}
+        self.set_clock(measured.view.now_ms)
+
+    def set_clock(self, now_ms: int) -> None:
+        self._clock_offset = now_ms / 1000 - asyncio.get_running_loop().time()
+
+    def now_ms(self) -> int:
+        """An estimate of the store's clock. A draw's statement checks it."""
+        return round((asyncio.get_running_loop().time() + self._clock_offset) * 1000)
+
+    def first(self, period: int) -> int:
+        """The count that a counter at 0 gives next."""
+        return self.rules.start + self.state.skipped(period)
+
+    def room(self, period: int, scope: str) -> int:
+        """How high the counter may go."""
+        if (room := self._rooms.get(alike := (period, len(scope)))) is None:
+            room = self._rooms[alike] = self.rules.highest(scope) + 1 - self.first(period)
+        return room
+
+    def halt(self) -> str:
+        return halt_text(self.condition.series, self.rules, self.state)
+
+    @property
+    def is_open(self) -> bool:
+        state = self.state
+        return not (state.halted or state.has_loss) and self.now_ms() >= state.fence_ms
+
+    def require_open(self) -> None:
+        if self.state.halted:
+            raise HaltedError(self.halt())
+        if not self.is_open:
+            raise UnavailableError("its store came back, and the nodes are comparing their marks")

@@ -1,0 +1,51 @@
+"""On PostgreSQL a draw is one call of a function, which migration 0006 defines.
+
+So the head stays locked for no round trip, and the server keeps the plans even behind PgBouncer.
+Lists travel as text, since asyncpg takes several times as long to encode an array.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from segment_service.stores.series import Condition, Draw, Drawn, Posting
+from segment_service.stores.sql.connections import ConnectedStore
+from segment_service.stores.sql.series import SqlSeries
+from segment_service.stores.sql.statements import ServerFacts
+
+_DRAW = (
+    "SELECT segment_draw"
+    "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)"
+)
+_NO_POSTINGS = [()] * len(Posting._fields)
+
+
+class PostgresqlSeries(SqlSeries):
+    def __init__(
+        self,
+        store: ConnectedStore,
+        server: Callable[[], ServerFacts],
+        fetch_value: Callable[..., Awaitable[Any]],
+    ) -> None:
+        super().__init__(store, server)
+        self._fetch_value = fetch_value
+
+    async def draw(self, condition: Condition, draw: Draw) -> Drawn | None:
+        periods, scopes, added, most = zip(*draw.lines, strict=True)
+        lines, shifts, keys, parts, days = list(zip(*draw.postings, strict=True)) or _NO_POSTINGS
+        result: list[int] | None = await self._fetch_value(
+            _DRAW,
+            *(condition.series, condition.revision, *condition.instance, condition.least_total),
+            *(draw.weight, draw.times.start, draw.times.stop),
+            *(_array(periods), _tabbed(scopes), _array(added), _array(most)),
+            *(_array(lines), _array(shifts), _tabbed(keys), _array(parts), _array(days)),
+        )
+        return Drawn(result[0], result[1], result[2:]) if result else None
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return "{" + str(list(numbers))[1:-1] + "}"
+
+
+def _tabbed(texts: Iterable[str]) -> str:
+    """`checked_text` refuses tabs. One goes before each text, so that [""] differs from []."""
+    return "\t".join(("", *texts))

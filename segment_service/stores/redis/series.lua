@@ -1,0 +1,149 @@
+-- The series contract as one Redis script, so that each call is atomic.
+-- ARGV holds the call's name, the series' name and a JSON argument. Numbers travel as text, since
+-- cjson would round them. A script is never undone, so each call checks all before it writes.
+--
+-- segment:heads                   a set of the names
+-- segment:head:NAME               a hash: total, revision, state
+-- segment:series:NAME:periods     a sorted set of the periods that have counters
+-- segment:series:NAME:used:PERIOD a sorted set of scopes, each scored by its counter
+-- segment:series:NAME:entries     a hash from an entry's id to its other fields, as JSON
+-- segment:series:NAME:order       a sorted set of those ids, which sort as text
+-- segment:series:NAME:voids       a hash from an entry's id to the reason
+-- segment:series:NAME:keys        a hash from "scope TAB key TAB part" to an entry's id
+
+local calls = {}
+local prefix = 'segment:series:' .. ARGV[2] .. ':'
+local head = 'segment:head:' .. ARGV[2]
+
+local function holds(condition)
+  local found = redis.call('HMGET', head, 'revision', 'total')
+  return found[1] == condition.revision and identity() == condition.identity
+    and tonumber(found[2] or 0) >= tonumber(condition.least_total)
+end
+
+local function used(period, scope)
+  return tonumber(redis.call('ZSCORE', prefix .. 'used:' .. period, scope) or 0)
+end
+
+local function set_used(period, scope, value)
+  redis.call('ZADD', prefix .. 'used:' .. period, string.format('%d', value), scope)
+  redis.call('ZADD', prefix .. 'periods', period, period)
+end
+
+local function add_entry(id, key, fields)
+  redis.call('HSET', prefix .. 'entries', id, fields)
+  redis.call('ZADD', prefix .. 'order', 0, id)
+  if key then redis.call('HSET', prefix .. 'keys', key, id) end
+end
+
+local function remove_entry(id, key)
+  redis.call('HDEL', prefix .. 'entries', id)
+  redis.call('HDEL', prefix .. 'voids', id)
+  redis.call('ZREM', prefix .. 'order', id)
+  if key then redis.call('HDEL', prefix .. 'keys', key) end
+end
+
+local function has(hash, field)
+  return redis.call('HEXISTS', prefix .. hash, field) == 1
+end
+
+local function entries(ids)
+  local found = {}
+  for _, id in ipairs(ids) do
+    local fields = redis.call('HGET', prefix .. 'entries', id)
+    if fields then
+      found[#found + 1] = {id, fields, redis.call('HGET', prefix .. 'voids', id) or ''}
+    end
+  end
+  return found
+end
+
+function calls.read(ask)
+  local counters, ids = {}, ask.ids
+  for i, counter in ipairs(ask.counters) do counters[i] = used(counter[1], counter[2]) end
+  for _, key in ipairs(ask.keys) do
+    for part = 0, math.huge do
+      local id = redis.call('HGET', prefix .. 'keys', key .. '\t' .. part)
+      if not id then break end
+      ids[#ids + 1] = id
+    end
+  end
+  return {redis.call('HGETALL', head), identity(), now_ms(), counters, entries(ids)}
+end
+
+function calls.draw(ask)
+  local now, counters, ids = now_ms(), {}, {}
+  if not holds(ask.condition) or now < tonumber(ask.from) or now >= tonumber(ask.to) then return 0 end
+  for i, line in ipairs(ask.lines) do
+    counters[i] = used(line.period, line.scope) + line.added
+    if counters[i] > tonumber(line.most) then return 0 end
+  end
+  for i, posting in ipairs(ask.postings) do
+    ids[i] = posting.id_start .. string.format('%015d', counters[posting.line] + posting.shift)
+    if has('keys', posting.key) or has('entries', ids[i]) then return 0 end
+  end
+  for i, line in ipairs(ask.lines) do set_used(line.period, line.scope, counters[i]) end
+  for i, posting in ipairs(ask.postings) do
+    add_entry(ids[i], posting.key, posting.fields_start .. string.format('%d]', now))
+  end
+  return {redis.call('HINCRBY', head, 'total', ask.weight), now, counters}
+end
+
+function calls.edit(ask)
+  if not holds(ask.condition) then return 0 end
+  local freed = {entries = {}, keys = {}}
+  local function taken(hash, field) return field and not freed[hash][field] and has(hash, field) end
+  for _, entry in ipairs(ask.removed) do
+    if not has('entries', entry.id) then return 0 end
+    freed.entries[entry.id], freed.keys[entry.key] = true, true
+  end
+  for _, entry in ipairs(ask.entries) do
+    if taken('entries', entry.id) or taken('keys', entry.key) then return 0 end
+  end
+  for _, void in ipairs(ask.voids) do
+    if not has('entries', void[1]) or has('voids', void[1]) then return 0 end
+  end
+  for _, counter in ipairs(ask.counters) do
+    local period, scope = counter[1], counter[2]
+    set_used(period, scope, math.max(used(period, scope), tonumber(counter[3])))
+  end
+  for _, entry in ipairs(ask.removed) do remove_entry(entry.id, entry.key) end
+  for _, entry in ipairs(ask.entries) do
+    add_entry(entry.id, entry.key, entry.fields)
+    if entry.void then redis.call('HSET', prefix .. 'voids', entry.id, entry.void) end
+  end
+  for _, void in ipairs(ask.voids) do redis.call('HSET', prefix .. 'voids', void[1], void[2]) end
+  if ask.state then
+    redis.call('HSET', head, 'state', ask.state, 'revision', ask.revision)
+    redis.call('SADD', 'segment:heads', ARGV[2])
+  end
+  return {redis.call('HINCRBY', head, 'total', ask.weight)}
+end
+
+local function drop(before)
+  local periods = redis.call('ZRANGEBYSCORE', prefix .. 'periods', 0, '(' .. before)
+  for _, period in ipairs(periods) do
+    redis.call('UNLINK', prefix .. 'used:' .. period)
+    redis.call('ZREM', prefix .. 'periods', period)
+  end
+end
+
+function calls.drop(ask)
+  if holds(ask.condition) then drop(ask.before) end
+end
+
+function calls.erase()
+  drop('inf')
+  redis.call('UNLINK', head)
+  for _, name in ipairs({'entries', 'order', 'voids', 'keys'}) do
+    redis.call('UNLINK', prefix .. name)
+  end
+  redis.call('SREM', 'segment:heads', ARGV[2])
+end
+
+function calls.entries(ask)
+  local order = prefix .. 'order'
+  return entries(redis.call('ZRANGEBYLEX', order, ask.from, ask.to, 'LIMIT', 0, ask.limit))
+end
+
+return calls[ARGV[1]](cjson.decode(ARGV[3]))

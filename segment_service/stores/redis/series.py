@@ -1,0 +1,165 @@
+"""Series in Redis. `series.lua` lists the keys."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from typing import Any
+
+from segment_service.stores.deadline import new_revision
+from segment_service.stores.instance import Instance
+from segment_service.stores.series import (
+    PAGE,
+    Condition,
+    Counter,
+    CounterId,
+    Draw,
+    Drawn,
+    Edit,
+    Entry,
+    EntryId,
+    Head,
+    SeriesStore,
+    View,
+)
+
+
+class RedisSeries(SeriesStore):
+    def __init__(
+        self,
+        run: Callable[[str, str, object], Awaitable[Any]],
+        command: Callable[..., Awaitable[Any]],
+    ) -> None:
+        """`run` makes one call of the script, and `command` sends one plain command."""
+        self._run, self._command = run, command
+
+    async def read(
+        self,
+        series: str,
+        *,
+        counters: Collection[CounterId] = (),
+        keys: Collection[tuple[str, str]] = (),
+        ids: Collection[EntryId] = (),
+    ) -> View:
+        ask = {
+            "counters": [[str(period), scope] for period, scope in counters],
+            "keys": [f"{scope}\t{key}" for scope, key in keys],
+            "ids": list(map(_id_text, ids)),
+        }
+        fields, identity, now_ms, used, entries = await self._run("read", series, ask)
+        head = dict(zip(fields[::2], fields[1::2], strict=True))
+        return View(
+            Head(int(head["total"]), int(head["revision"]), head["state"]) if head else None,
+            Instance(identity, 0),
+            now_ms,
+            {counter: value for counter, value in zip(counters, used, strict=True) if value},
+            list(dict.fromkeys(map(_entry, entries))),
+        )
+
+    async def draw(self, condition: Condition, draw: Draw) -> Drawn | None:
+        # From counters of 0, each entry's `n` is its shift. The script adds the counter and time.
+        entries = draw.entries([0] * len(draw.lines), 0)
+        postings = [
+            {
+                "line": posting.line + 1,
+                "shift": str(entry.n),
+                "key": _key_text(entry),
+                "id_start": _id_start(entry.scope, entry.period),
+                "fields_start": _fields(entry).removesuffix("0]"),
+            }
+            for posting, entry in zip(draw.postings, entries, strict=True)
+        ]
+        ask = {
+            "condition": _condition(condition),
+            "from": str(draw.times.start),
+            "to": str(draw.times.stop),
+            "weight": str(draw.weight),
+            "lines": [{k: str(v) for k, v in line._asdict().items()} for line in draw.lines],
+            "postings": postings,
+        }
+        result = await self._run("draw", condition.series, ask)
+        return Drawn(*result) if result else None
+
+    async def edit(self, condition: Condition, edit: Edit) -> int | None:
+        ask = {
+            "condition": _condition(condition),
+            "weight": str(edit.weight),
+            "state": edit.state or False,
+            "revision": str(new_revision()),
+            "counters": [list(map(str, counter)) for counter in edit.counters],
+            "removed": list(map(_stored, edit.removed)),
+            "entries": list(map(_stored, edit.entries)),
+            "voids": [[_id_text(id), reason] for id, reason in edit.voids],
+        }
+        result = await self._run("edit", condition.series, ask)
+        return result[0] if result else None
+
+    async def drop(self, condition: Condition, before: int) -> bool:
+        await self._run(
+            "drop", condition.series, {"condition": _condition(condition), "before": str(before)}
+        )
+        return False
+
+    async def erase(self, series: str) -> None:
+        await self._run("erase", series, None)
+
+    async def names(self) -> list[str]:
+        return sorted(await self._command("smembers", "segment:heads"))
+
+    async def counters(self, series: str) -> AsyncIterator[list[Counter]]:
+        for period in await self._command("zrange", f"segment:series:{series}:periods", 0, -1):
+            key, cursor = f"segment:series:{series}:used:{period}", None
+            while cursor != 0:
+                cursor, found = await self._command("zscan", key, cursor or 0, count=PAGE)
+                if found:
+                    yield [Counter(int(period), scope, int(used)) for scope, used in found]
+
+    async def fullest(self, series: str, period: int) -> Counter | None:
+        key = f"segment:series:{series}:used:{period}"
+        found = await self._command("zrange", key, -1, -1, withscores=True)
+        return Counter(period, found[0][0], int(found[0][1])) if found else None
+
+    async def entries(
+        self, series: str, scope: str | None, after: EntryId | None, limit: int
+    ) -> list[Entry]:
+        start, end = ("-", "+") if scope is None else (f"[{scope}\t", f"({scope}\n")
+        ask = {"from": f"({_id_text(after)}" if after else start, "to": end, "limit": str(limit)}
+        return list(map(_entry, await self._run("entries", series, ask)))
+
+
+def _condition(condition: Condition) -> dict[str, object]:
+    return {
+        "revision": condition.revision is not None and str(condition.revision),
+        "identity": condition.instance.identity,
+        "least_total": str(condition.least_total),
+    }
+
+
+def _id_start(scope: str, period: int) -> str:
+    """A scope holds no tab, and every character of it sorts after one."""
+    return f"{scope}\t{period:08}\t"
+
+
+def _id_text(id: EntryId) -> str:
+    return f"{_id_start(id.scope, id.period)}{id.n:015}"
+
+
+def _key_text(entry: Entry) -> str:
+    return f"{entry.scope}\t{entry.key}\t{entry.part}"
+
+
+def _stored(entry: Entry) -> dict[str, object]:
+    return {
+        "id": _id_text(entry.id),
+        "key": entry.key is not None and _key_text(entry),
+        "fields": _fields(entry),
+        "void": entry.void or False,
+    }
+
+
+def _fields(entry: Entry) -> str:
+    return json.dumps([entry.key, entry.part, entry.day, entry.dated, entry.time_ms])
+
+
+def _entry(stored: list[str]) -> Entry:
+    id, fields, void = stored
+    scope, period, n = id.split("\t")
+    return Entry._make([scope, int(period), int(n), *json.loads(fields), void or None])

@@ -1,0 +1,185 @@
+"""What a store does for series. The rules built on these calls are above the stores.
+
+A series has one head, a counter for each period and scope, and perhaps a ledger of entries. Every
+change checks a `Condition` and adds to the head's total in one atomic step, or is refused whole.
+As in `stores/base.py`, a call that returns is durable, and one that raises may have landed.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import NamedTuple
+
+from .instance import Instance
+
+PAGE = 1000  # rows in one call
+
+
+class Head(NamedTuple):
+    total: int
+    revision: int  # random for each change of the state; draws leave it alone
+    state: str  # JSON that the store does not read
+
+
+class Condition(NamedTuple):
+    """What must hold for a change to be made."""
+
+    series: str
+    revision: int | None  # the head's; None if there must be no head yet
+    instance: Instance
+    least_total: int
+
+
+class CounterId(NamedTuple):
+    period: int
+    scope: str
+
+
+class Counter(NamedTuple):
+    period: int
+    scope: str
+    used: int
+
+
+class EntryId(NamedTuple):
+    scope: str
+    period: int
+    n: int
+
+
+class Entry(NamedTuple):
+    """One number in a ledger. It is unique by its id, and by scope, key and part."""
+
+    scope: str
+    period: int
+    n: int
+    key: str | None
+    part: int  # which of its key's numbers it is, from 0
+    day: int  # the document's date, as in 20260401
+    dated: bool  # False if an import had no date, so that `day` only fits the number's text
+    time_ms: int
+    void: str | None = None  # the reason
+
+    @property
+    def id(self) -> EntryId:
+        return EntryId(self.scope, self.period, self.n)
+
+
+class View(NamedTuple):
+    """The head was read last, so its total covers all that is here."""
+
+    head: Head | None
+    instance: Instance
+    now_ms: int
+    used: dict[CounterId, int]
+    entries: list[Entry]
+
+    @property
+    def total(self) -> int:
+        return self.head.total if self.head else 0
+
+    def condition(self, series: str) -> Condition:
+        """That nothing but draws has changed the series since this read."""
+        return Condition(series, self.head and self.head.revision, self.instance, self.total)
+
+
+class Line(NamedTuple):
+    """Add `added` to a counter, unless that takes it above `most`."""
+
+    period: int
+    scope: str
+    added: int
+    most: int
+
+
+class Posting(NamedTuple):
+    """An entry to write with a draw. Its `n` is its line's counter after the draw, plus `shift`."""
+
+    line: int  # an index into the draw's lines
+    shift: int
+    key: str
+    part: int
+    day: int
+
+
+class Draw(NamedTuple):
+    lines: Sequence[Line]  # one for each counter
+    postings: Sequence[Posting]
+    weight: int  # what the total grows by
+    times: range  # the store's clock must be within these Unix ms
+
+    def entries(self, used: Sequence[int], now_ms: int) -> list[Entry]:
+        """What the postings become, once the lines' counters are known."""
+        entries = []
+        for at, shift, key, part, day in self.postings:
+            period, scope, *_ = self.lines[at]
+            entries.append(Entry(scope, period, used[at] + shift, key, part, day, True, now_ms))
+        return entries
+
+
+class Drawn(NamedTuple):
+    total: int
+    now_ms: int
+    used: list[int]  # each line's counter
+
+
+class Edit(NamedTuple):
+    weight: int = 0
+    state: str | None = None  # a new state, which gives the head a new revision
+    counters: Sequence[Counter] = ()  # each is made, or raised to this; never lowered
+    entries: Sequence[Entry] = ()  # each must be new
+    voids: Sequence[tuple[EntryId, str]] = ()  # each must exist, and not yet be void
+    removed: Sequence[Entry] = ()  # each must exist. They go before `entries` are added
+
+
+class SeriesStore(ABC):
+    @abstractmethod
+    async def read(
+        self,
+        series: str,
+        *,
+        counters: Collection[CounterId] = (),
+        keys: Collection[tuple[str, str]] = (),
+        ids: Collection[EntryId] = (),
+    ) -> View:
+        """The head, these counters, and the entries with these scopes and keys or these ids."""
+
+    @abstractmethod
+    async def draw(self, condition: Condition, draw: Draw) -> Drawn | None:
+        """None if the condition or the clock refuses, a counter has no room, or a key is taken."""
+
+    @abstractmethod
+    async def edit(self, condition: Condition, edit: Edit) -> int | None:
+        """The new total, or None if anything is refused. A new head needs a state."""
+
+    @abstractmethod
+    async def drop(self, condition: Condition, before: int) -> bool:
+        """Delete some counters of the periods before this one. True if more may be left."""
+
+    @abstractmethod
+    async def erase(self, series: str) -> None:
+        """Delete the head, and then all else. Only for a store that is not the home."""
+
+    @abstractmethod
+    async def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def counters(self, series: str) -> AsyncIterator[list[Counter]]:
+        """Every counter, a page at a time, the oldest period first."""
+
+    @abstractmethod
+    async def fullest(self, series: str, period: int) -> Counter | None:
+        """The period's highest counter."""
+
+    @abstractmethod
+    async def entries(
+        self, series: str, scope: str | None, after: EntryId | None, limit: int
+    ) -> list[Entry]:
+        """Entries in the order of their ids, of one scope or of all."""
+
+    async def all_entries(
+        self, series: str, scope: str | None = None
+    ) -> AsyncIterator[list[Entry]]:
+        after = None
+        while page := await self.entries(series, scope, after, PAGE):
+            yield page
+            after = page[-1].id

@@ -1,0 +1,238 @@
+"""Series in SQL. Each change first updates the head, so the changes of one series take turns."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from segment_service.stores.deadline import SECONDS_PER_ROW, T, new_revision
+from segment_service.stores.instance import Instance
+from segment_service.stores.series import (
+    PAGE,
+    Condition,
+    Counter,
+    CounterId,
+    Draw,
+    Drawn,
+    Edit,
+    Entry,
+    EntryId,
+    Head,
+    SeriesStore,
+    View,
+)
+
+from .connections import ConnectedStore
+from .schema import segment_series as heads
+from .schema import segment_series_counter as counters_table
+from .schema import segment_series_entry as entries_table
+from .series_statements import beyond, delete_some, rows_with
+from .statements import ServerFacts
+
+_HEAD, _COUNTER, _ENTRY = heads.c, counters_table.c, entries_table.c
+_NAME = sa.bindparam("name", type_=sa.String)
+
+
+class SqlSeries(SeriesStore):
+    def __init__(self, store: ConnectedStore, server: Callable[[], ServerFacts]) -> None:
+        self._store = store
+        self._server = server
+
+    # Statements are built at first use: MySQL's identity depends on the server that answered.
+    @cached_property
+    def _read_head(self) -> sa.Executable:
+        facts = [fact.label(name) for name, fact in self._server()._asdict().items()]
+        server = sa.select(*facts).subquery("server")
+        joined = server.outerjoin(heads, _HEAD.series == _NAME)
+        return sa.select(*server.c, _HEAD.total, _HEAD.revision, _HEAD.state).select_from(joined)
+
+    @cached_property
+    def _raise_total(self) -> sa.Update:
+        def number(name: str) -> sa.BindParameter[int]:
+            return sa.bindparam(name, type_=sa.BigInteger)
+
+        return (
+            sa.update(heads)
+            .where(
+                _HEAD.series == _NAME,
+                _HEAD.revision == number("known"),
+                _HEAD.total >= number("least_total"),
+                self._server().identity == sa.bindparam("identity"),
+                self._server().boot == number("boot"),
+            )
+            .values(total=_HEAD.total + number("weight"))
+        )
+
+    def _upsert(self, merge: Callable[[Any, Any], Any]) -> sa.Executable:
+        """Insert a counter, or else set it to `merge(old, new)`."""
+        if self._store.url.kind == "mysql":
+            own = mysql.insert(counters_table)
+            return own.on_duplicate_key_update(used=merge(_COUNTER.used, own.inserted.used))
+        dialect = sqlite if self._store.url.kind == "sqlite" else postgresql
+        insert: Any = dialect.insert(counters_table)
+        merged = {_COUNTER.used: merge(_COUNTER.used, insert.excluded.used)}
+        statement: sa.Executable = insert.on_conflict_do_update(
+            index_elements=list(counters_table.primary_key), set_=merged
+        )
+        return statement
+
+    async def _view(self, connection: AsyncConnection, series: str) -> View:
+        found = await connection.execute(self._read_head, {"name": series})
+        identity, now_ms, boot, *head = found.one()
+        instance = Instance(identity, int(boot))
+        return View(None if head[0] is None else Head(*head), instance, int(now_ms), {}, [])
+
+    async def read(
+        self,
+        series: str,
+        *,
+        counters: Collection[CounterId] = (),
+        keys: Collection[tuple[str, str]] = (),
+        ids: Collection[EntryId] = (),
+    ) -> View:
+        async def work(connection: AsyncConnection) -> View:
+            used = await _used(connection, series, counters)
+            rows = await rows_with(connection, entries_table, series, ("scope", "key"), keys)
+            rows += await rows_with(connection, entries_table, series, EntryId._fields, ids)
+            entries = list(dict.fromkeys(map(Entry._make, rows)))
+            return (await self._view(connection, series))._replace(used=used, entries=entries)
+
+        return await self._store.run(work)
+
+    async def _guarded(
+        self,
+        condition: Condition,
+        edit: Edit,
+        work: Callable[[AsyncConnection, int, int], Awaitable[T | None]],
+        rows: int,
+    ) -> T | None:
+        """Change the head, and run `work(connection, total, now_ms)`. None from it undoes all."""
+        result: T | None = None
+        state = {} if edit.state is None else {"state": edit.state, "revision": new_revision()}
+        known = {
+            "name": condition.series,
+            "known": condition.revision,
+            "least_total": condition.least_total,
+        }
+        values = known | condition.instance._asdict() | state | {"weight": edit.weight}
+
+        async def whole(connection: AsyncConnection) -> bool:
+            nonlocal result
+            if condition.revision is None:
+                new = {"series": condition.series, "total": edit.weight, **state}
+                await connection.execute(sa.insert(heads), new)
+            elif (await connection.execute(self._raise_total, values)).rowcount != 1:
+                return False
+            view = await self._view(connection, condition.series)
+            if view.head is None or view.instance != condition.instance:
+                return False
+            result = await work(connection, view.head.total, view.now_ms)
+            return result is not None
+
+        return result if await self._store.transact(whole, rows * SECONDS_PER_ROW) else None
+
+    async def draw(self, condition: Condition, draw: Draw) -> Drawn | None:
+        series = {"series": condition.series}
+
+        async def work(connection: AsyncConnection, total: int, now_ms: int) -> Drawn | None:
+            if now_ms not in draw.times:
+                return None
+            added = [series | Counter(*line[:3])._asdict() for line in draw.lines]
+            await connection.execute(self._upsert(lambda old, new: old + new), added)
+            counters = [CounterId(line.period, line.scope) for line in draw.lines]
+            found = await _used(connection, condition.series, counters)
+            used = [found[each] for each in counters]
+            if any(count > line.most for count, line in zip(used, draw.lines, strict=True)):
+                return None
+            await _insert(connection, condition.series, draw.entries(used, now_ms))
+            return Drawn(total, now_ms, used)
+
+        return await self._guarded(condition, Edit(draw.weight), work, 0)
+
+    async def edit(self, condition: Condition, edit: Edit) -> int | None:
+        async def work(connection: AsyncConnection, total: int, now_ms: int) -> int | None:
+            if edit.counters:
+                higher = self._upsert(lambda old, new: sa.case((old < new, new), else_=old))
+                rows = [{"series": condition.series, **each._asdict()} for each in edit.counters]
+                await connection.execute(higher, rows)
+            for entry in edit.removed:
+                remove = sa.delete(entries_table).where(*_is_entry(condition.series, entry.id))
+                if (await connection.execute(remove)).rowcount != 1:
+                    return None
+            await _insert(connection, condition.series, edit.entries)
+            for id, reason in edit.voids:
+                void = sa.update(entries_table).values(void=reason)
+                void = void.where(*_is_entry(condition.series, id), _ENTRY.void.is_(None))
+                if (await connection.execute(void)).rowcount != 1:
+                    return None
+            return total
+
+        rows = len(edit.counters) + len(edit.entries) + len(edit.voids) + len(edit.removed)
+        return await self._guarded(condition, edit, work, rows)
+
+    async def drop(self, condition: Condition, before: int) -> bool:
+        async def work(connection: AsyncConnection, total: int, now_ms: int) -> bool:
+            old = _COUNTER.period < before
+            return await delete_some(connection, counters_table, condition.series, old)
+
+        return bool(await self._guarded(condition, Edit(), work, PAGE))
+
+    async def erase(self, series: str) -> None:
+        await self._store.run(
+            lambda each: each.execute(sa.delete(heads).where(_HEAD.series == series))
+        )
+        for table in (counters_table, entries_table):
+            while await self._store.run(lambda each, t=table: delete_some(each, t, series)):  # type: ignore[misc]
+                pass
+
+    async def _rows(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
+        return (await self._store.run(lambda connection: connection.execute(query))).all()
+
+    async def names(self) -> list[str]:
+        return sorted(name for (name,) in await self._rows(sa.select(_HEAD.series)))
+
+    async def counters(self, series: str) -> AsyncIterator[list[Counter]]:
+        order = [_COUNTER.period, _COUNTER.scope]
+        first = sa.select(*order, _COUNTER.used).where(_COUNTER.series == series)
+        query = first = first.order_by(*order).limit(PAGE)
+        while page := list(map(Counter._make, await self._rows(query))):
+            yield page
+            query = first.where(beyond(order, page[-1][:2]))
+
+    async def fullest(self, series: str, period: int) -> Counter | None:
+        query = sa.select(_COUNTER.period, _COUNTER.scope, _COUNTER.used)
+        query = query.where(_COUNTER.series == series, _COUNTER.period == period)
+        rows = await self._rows(query.order_by(_COUNTER.used.desc()).limit(1))
+        return Counter._make(rows[0]) if rows else None
+
+    async def entries(
+        self, series: str, scope: str | None, after: EntryId | None, limit: int
+    ) -> list[Entry]:
+        order = [_ENTRY[name] for name in EntryId._fields]
+        query = sa.select(*(_ENTRY[name] for name in Entry._fields)).where(_ENTRY.series == series)
+        if scope is not None:
+            query = query.where(_ENTRY.scope == scope)
+        if after:
+            fixed = scope is not None
+            query = query.where(beyond(order[fixed:], after[fixed:]))
+        return list(map(Entry._make, await self._rows(query.order_by(*order).limit(limit))))
+
+
+def _is_entry(series: str, id: EntryId) -> list[sa.ColumnElement[bool]]:
+    return [_ENTRY[name] == value for name, value in {"series": series, **id._asdict()}.items()]
+
+
+async def _used(
+    connection: AsyncConnection, series: str, counters: Collection[CounterId]
+) -> dict[CounterId, int]:
+    rows = await rows_with(connection, counters_table, series, CounterId._fields, counters)
+    return {CounterId(period, scope): used for period, scope, used in rows}
+
+
+async def _insert(connection: AsyncConnection, series: str, entries: Sequence[Entry]) -> None:
+    if entries:
+        rows = [{"series": series, **entry._asdict()} for entry in entries]
+        await connection.execute(sa.insert(entries_table), rows)

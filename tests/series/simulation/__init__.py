@@ -1,1 +1,0 @@
-"""Series under faults, on the virtual time of `tests/simulation`."""

@@ -1,0 +1,122 @@
+"""The series contract in memory."""
+
+from typing import NamedTuple
+
+from segment_service.stores.series import Counter, CounterId, Drawn, Head, SeriesStore, View
+
+
+class Stored(NamedTuple):
+    """One series. No part is ever edited in place."""
+
+    head: Head | None = None
+    used: dict = {}  # noqa: RUF012
+    entries: dict = {}  # noqa: RUF012
+
+
+class SeriesStatements:
+    """The part of a `Database` that serves series."""
+
+    def read_series(self, name, counters, keys, ids):
+        head, used, entries = self.series.get(name, Stored())
+        found = [e for e in entries.values() if e[:3] in ids or (e.scope, e.key) in keys]
+        wanted = {each: used[each] for each in counters if each in used}
+        return View(head, self.instance, self._now_ms(), wanted, found)
+
+    def draw(self, condition, draw):
+        old, now_ms = self.series.get(condition.series, Stored()), self._now_ms()
+        used = {CounterId(*e[:2]): old.used.get(e[:2], 0) + e.added for e in draw.lines}
+        if now_ms not in draw.times or any(used[e[:2]] > e.most for e in draw.lines):
+            return None
+        entries = draw.entries(counts := list(used.values()), now_ms)
+        total = self._change(condition, draw.weight, None, used, entries, ())
+        return total and Drawn(total, now_ms, counts)
+
+    def edit(self, condition, edit):
+        old = self.series.get(condition.series, Stored())
+        used = {CounterId(*e[:2]): max(old.used.get(e[:2], 0), e.used) for e in edit.counters}
+        changes = (used, edit.entries, edit.voids, {each.id for each in edit.removed})
+        return self._change(condition, edit.weight, edit.state, *changes)
+
+    def drop(self, condition, before):
+        if self.holds(condition):
+            old = self.series[condition.series]
+            used = {id: n for id, n in old.used.items() if id.period >= before}
+            self._commit(series=self.series | {condition.series: old._replace(used=used)})
+        return False
+
+    def erase(self, name):
+        self._commit(series={each: stored for each, stored in self.series.items() if each != name})
+
+    def holds(self, condition):
+        total, revision, _ = self.series.get(condition.series, Stored()).head or (0, None, "")
+        return (revision, self.instance) == (
+            condition.revision,
+            condition.instance,
+        ) and total >= condition.least_total
+
+    def _change(self, condition, weight, state, used, entries, voids, removed=frozenset()):
+        head, old_used, old = self.series.get(condition.series, Stored())
+        if removed:
+            if not removed <= old.keys():
+                return None
+            old = {id: entry for id, entry in old.items() if id not in removed}
+        taken = {(e.scope, e.key, e.part) for e in old.values() if entries and e.key}
+        if (
+            not self.holds(condition)
+            or any(e.id in old or (e.scope, e.key, e.part) in taken for e in entries)
+            or any(id not in old or old[id].void for id, _ in voids)
+        ):
+            return None
+        total = (head.total if head else 0) + weight
+        head = Head(total, self._unused(), state) if state else head._replace(total=total)
+        new = {e.id: e for e in entries} | {id: old[id]._replace(void=why) for id, why in voids}
+        self._commit(
+            series=self.series | {condition.series: Stored(head, old_used | used, old | new)}
+        )
+        return total
+
+    def series_names(self):
+        return sorted(self.series)
+
+    def stored_series(self, name):
+        return self.series.get(name, Stored())
+
+
+class MemorySeries(SeriesStore):
+    def __init__(self, store):
+        self._call, self._database = store._call, store.database
+
+    async def read(self, series, *, counters=(), keys=(), ids=()):
+        return await self._call(self._database.read_series, series, counters, keys, ids)
+
+    async def draw(self, condition, draw):
+        return await self._call(self._database.draw, condition, draw)
+
+    async def edit(self, condition, edit):
+        return await self._call(self._database.edit, condition, edit)
+
+    async def drop(self, condition, before):
+        return await self._call(self._database.drop, condition, before)
+
+    async def erase(self, series):
+        await self._call(self._database.erase, series)
+
+    async def names(self):
+        return await self._call(self._database.series_names)
+
+    async def counters(self, series):
+        if used := (await self._stored(series)).used:
+            yield sorted(Counter(*id, n) for id, n in used.items())
+
+    async def fullest(self, series, period):
+        used = (await self._stored(series)).used
+        counters = [Counter(*id, n) for id, n in used.items() if id.period == period]
+        return max(counters, key=lambda each: each.used, default=None)
+
+    async def entries(self, series, scope, after, limit):
+        entries = (await self._stored(series)).entries
+        ids = sorted(id for id in entries if scope in (None, id.scope) and id > (after or ()))
+        return [entries[id] for id in ids[:limit]]
+
+    def _stored(self, series):
+        return self._call(self._database.stored_series, series)
