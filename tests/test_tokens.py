@@ -140,9 +140,7 @@ async def test_an_embedded_service_reads_no_tokens(start, sqlite_url):
         ({"series": ["order"]}, "series/order"),
     ],
 )
-async def test_a_scope_is_what_was_asked_and_no_wider_in_the_first_release(
-    start, sqlite_url, scope, covered
-):
+async def test_a_scope_is_what_was_asked(start, sqlite_url, scope, covered):
     stock(sqlite_url)
     service = await start(sqlite_url)
     secret, token = await create_token(service.cluster.home, **scope)
@@ -157,9 +155,8 @@ async def test_a_token_expires_while_the_store_is_down(start, sqlite_url, monkey
     stock(sqlite_url)
     service = await start(sqlite_url)
     home, tokens, loop = service.cluster.home, service.tokens, asyncio.get_running_loop()
-    secret, token = await create_token(home, lifetime_ms=3_600_000)
+    secret, _ = await create_token(home, lifetime_ms=3_600_000)
     await eventually_async(lambda: tokens.allows(secret, "order"))
-    assert token.digest not in repr(await home.records(PREFIX)), "the first release would see it"
 
     async def down(*prefixes):
         raise UnavailableError("down")

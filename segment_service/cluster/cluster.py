@@ -90,8 +90,13 @@ class Cluster:
         return next((each for each in self.listed if _is_one_server(each, witness)), None)
 
     async def handshake(self, master: Master, *, may_judge: bool = False) -> None:
-        await master.handshake(may_judge=may_judge)
-        master.error = None
+        try:
+            await master.handshake(may_judge=may_judge)
+            master.error = None
+        finally:  # it may have said who it is before it failed
+            self._follow_membership(master)
+
+    def _follow_membership(self, master: Master) -> None:
         if self._shown.get(master) != (shown := (master.uuid, master.membership)):
             self._shown[master] = shown
             members = self.roster.members

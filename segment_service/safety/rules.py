@@ -182,7 +182,7 @@ def word_of(
     was_there_lately = latest_ms > 0 and latest_ms >= back_ms - window_ms
     # A process that was cut off is no longer up to date once the store shows that others went on.
     has_run_since = contact_ms > 0 and contact_ms >= written_ms - window_ms
-    stopped_last = 0 < saved.left_ms == written_ms
+    stopped_last = 0 < saved.left_ms == saved.written_ms == written_ms
     return Word(
         misses=misses,
         remembers=was_there_lately or has_run_since or stopped_last,

@@ -120,10 +120,11 @@ class SeriesGuard:
             if await self._wait_for_other_node(totals, ballots, waited_for):
                 continue
             went_back = view.total < max(mark.total, said.total) or state.ballot < mark.ballot
-            if went_back or state.frozen or not state.measured or ballots[0] != ballots[1]:
-                await self._measure(guard, name, view, mark, max(ballots))
-            elif late := rules.add_late_mark(state, mark):
+            # A late mark goes first, since the total also holds what has been made up for.
+            if late := rules.add_late_mark(state, mark):
                 await store_repair(guard.store, name, view, late)
+            elif went_back or state.frozen or not state.measured or ballots[0] != ballots[1]:
+                await self._measure(guard, name, view, mark, max(ballots))
             elif await self.confirm(
                 name, head := Measured(guard, changes, state, view), view.total
             ):

@@ -55,5 +55,5 @@ class TermRecord:
             loss = max(loss, Loss.STATED)
         ms = max(now_ms, 1 + max(inquiry.latest_ms, self.written_ms, self.term.began_ms))
         term = self.term.followed_by(inquiry.name, ms, loss, skip) if loss else self.term
-        used = self.written_ms or inquiry.word.used_before
+        used = self.written_ms or inquiry.latest_ms
         return TermRecord(term, inquiry.instance, ms if used else 0)

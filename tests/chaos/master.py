@@ -8,7 +8,7 @@ import contextlib
 import shutil
 
 from segment_service.stores.base import State
-from tests.faults.cluster import Cluster, read_counter, read_rows
+from tests.faults.cluster import Cluster, read_counter, read_rows, read_term
 from tests.faults.failover import Standby
 from tests.support.containers import LOCAL
 from tests.support.proxy import FaultProxy
@@ -63,12 +63,12 @@ class Master:
         return _between(standby.take_over, lambda: self.proxy.point_at(standby.server.admin_url))
 
     def wait_until_alive(self):
-        """After a rewind, or any start of Redis, the row is fenced and then checked again."""
+        """After a rewind the row is fenced and then checked again."""
 
         def serves():
             read = read_rows(self.url)
             [row] = read.rows
-            trusted = (row.state, row.identity) == (State.LIVE, read.identity)
+            trusted = row.state == State.LIVE and row.term == read_term(self.url)
             mended = row.max_id >= self._least_counter or not self.cluster.guarded
             return trusted and mended and row.fence_ms <= read.now_ms
 

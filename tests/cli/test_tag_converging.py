@@ -149,7 +149,9 @@ def test_a_reservation_just_before_a_lower_ceiling_refuses_it(
     real = SqlStore.write
 
     async def write(store, changes):
-        assert await store.reserve(changes[0].old, 1000, 0) == 1001
+        assert (
+            await store.reserve(changes[0].old, 1000, 0, (await store.records()).instance) == 1001
+        )
         return await real(store, changes)
 
     monkeypatch.setattr(SqlStore, "write", write)

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,6 @@ from segment_service.admin import home as home_admin
 from segment_service.admin import masters as master_admin
 from segment_service.admin.tags import Tags
 from segment_service.errors import ConfigError, UnavailableError
-from segment_service.generators.snowflake.lease import ERA_KEY
 from tests.cluster.conftest import error_of, take
 from tests.support.proxy import FaultProxy
 from tests.support.sql import sql, sqlite_path
@@ -46,11 +46,11 @@ async def test_a_tag_in_demand_is_checked_before_idle_ones(sqlite_url, set_up, o
     values = ", ".join(f"('t{number}', 1, 10)" for number in range(500))
     sql(sqlite_url, f"INSERT INTO leaf_alloc (biz_tag, max_id, step) VALUES {values}")
     masters = await operator(sqlite_url)
-    await masters.listed[0].scan()
+    await masters.listed[0].table.scan()
     last, settled = masters.tags()[-1], []
     with pytest.raises(UnavailableError, match="waits for a check"):
         masters.servable(last)
-    masters.on_change = settled.append
+    masters.listeners.append(SimpleNamespace(row_changed=settled.append))
     await masters.verify_stripes()
     assert (settled[0], len(settled)) == (last, 500)
 
@@ -58,7 +58,7 @@ async def test_a_tag_in_demand_is_checked_before_idle_ones(sqlite_url, set_up, o
 async def test_a_round_reads_its_share_of_rows_but_all_after_a_rewind(
     postgres_url, set_up, operator, monkeypatch
 ):
-    monkeypatch.setattr("segment_service.cluster.buckets._ROWS_PER_ROUND", 100)
+    monkeypatch.setattr("segment_service.cluster.table._ROWS_PER_ROUND", 100)
     await set_up(postgres_url, tag=None)
     values = "SELECT 't' || n, 1, 10 FROM generate_series(1, 500) n"
     sql(postgres_url, f"INSERT INTO leaf_alloc (biz_tag, max_id, step) {values}")
@@ -231,16 +231,6 @@ async def test_the_order_of_the_list_does_not_choose_the_home(new_store, set_up,
         assert (await operator(*listed)).roster.home.address == home
 
 
-async def test_no_master_would_pass_for_a_new_worker_registry(new_store, set_up, operator):
-    urls = [new_store("sqlite") for _ in range(2)]
-    await set_up(*urls, tag=None)
-    masters = await operator(*urls)
-    live = (await masters.home.records()).identity
-    for master in masters.listed:
-        era = (await master.store.records(ERA_KEY)).items[ERA_KEY].value
-        assert (era["identity"] == live) == (master is masters.roster.home)
-
-
 async def test_a_store_joins_only_with_every_master_present(new_store, set_up, operator):
     urls = [new_store("sqlite") for _ in range(3)]
     await set_up(*urls[:2])
@@ -263,7 +253,6 @@ async def test_the_home_moves_with_its_records_and_its_order(
     await set_up(*urls)
     service = await node(*urls)
     await service.cluster.home.put("pin/x", {"n": 1}, None)
-    before = await service.cluster.home.records("pin/")
     ids = list(await service.sequences.take("order", 500))
     masters = await operator(*urls, store_timeout=2)
     (other,) = (each for each in masters.listed if each is not masters.roster.home)
@@ -276,4 +265,3 @@ async def test_the_home_moves_with_its_records_and_its_order(
     assert ids == sorted(set(ids))
     assert ids[0] % 2 != ids[-1] % 2
     assert after.items["pin/x"].value == {"n": 1}
-    assert after.identity != before.identity

@@ -4,9 +4,6 @@ from asyncio import gather, sleep
 from dataclasses import asdict, replace
 
 import pytest
-from segment_service.cluster.nodes import NODES_KEY
-from segment_service.core.rewind import Evidence, verdict
-from segment_service.generators.snowflake.lease_record import ERA_KEY
 
 from segment_service.admin.home import move_home
 from segment_service.admin.masters import replace_membership
@@ -19,18 +16,15 @@ from tests.records.site import at_a_site
 
 
 @at_a_site
-async def test_a_moved_home_that_is_restored_to_before_its_era_does_not_look_new(site):
+async def test_a_moved_home_that_is_restored_to_before_the_move_does_not_look_new(site):
     await site.set_up(masters=2)
     new = site.masters[1]
     backup = new.snapshot()
-    # The first release gives a master no era until it is the home.
-    kept = {key: each for key, each in backup.stored.items() if key not in (ERA_KEY, NODES_KEY)}
     await move_home(await site.operator(), new.address, None, lambda text: None)
     hidden = await site.start(snowflake={"default": {"worker_range": (3, 3)}})
-    await sleep(700)  # a move closes the id for one lease
     await site.snowflakes(hidden)
     site.cut_off(hidden)
-    new.rewind(backup._replace(stored=kept), new_identity=True)
+    new.rewind(backup, new_identity=True)
     late = await site.start(snowflake={"default": {"worker_range": (3, 3)}})
     await sleep(10)
     await site.snowflakes(hidden)  # its lease runs on
@@ -50,10 +44,10 @@ async def test_a_counter_that_was_read_is_a_mark_even_if_the_next_call_fails(sit
     async def fail():
         raise UnavailableError("the store is down")
 
-    watcher.handshake = fail
+    watcher.guard.refresh = fail
     with pytest.raises(UnavailableError):
-        await watcher.reread(["order"])
-    assert watcher.marks["order"].counter == database.table["order"].max_id > 1
+        await watcher.table.reread(["order"])
+    assert watcher.tags.marks.tag("order").counter == database.table["order"].max_id > 1
 
 
 @at_a_site
@@ -62,13 +56,13 @@ async def test_a_claim_in_a_new_stripe_does_not_raise_a_retired_row(site):
     await Tags(await site.operator()).create("order", step=100)
     gone = site.masters[1]
     slow = (await site.operator()).listed[1]
-    stale = (await slow.reread(["order"]))["order"]
+    stale = (await slow.table.reread(["order"]))["order"]
     cluster = await site.operator()
     await restripe(cluster, "order", remove=[cluster.listed[1]])
     await (await site.start()).issue(Key("segment", "order"), 50)
     retired = gone.table["order"]
-    assert await slow.learn_ends([stale]) == ["order"]
-    await slow.reread(["order"])
+    assert await slow.tags.learn_ends([stale]) == ["order"]
+    await slow.table.reread(["order"])
     assert gone.table["order"] == retired
 
 
@@ -97,11 +91,3 @@ async def test_two_lists_of_masters_of_one_generation_become_one(site):
     await site.start()
     await sleep(3)
     assert [each.value(MEMBERSHIP_KEY)["moving"] for each in site.masters] == [True, True]
-
-
-def test_after_table_maintenance_a_new_node_waits_for_one_that_remembers():
-    known = Evidence(**dict.fromkeys(Evidence.__dataclass_fields__, False))
-    known = replace(known, upkeep=True, durable=True)
-    assert verdict(known) == "wait"
-    assert verdict(replace(known, remembered=True)) == "go on"
-    assert verdict(replace(known, looked=True)) == "skip"

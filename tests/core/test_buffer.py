@@ -1,7 +1,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from segment_service.core.rewind import safe_counter
 
 from segment_service.core.buffer import Buffer
 from segment_service.core.segment import MAX_ID, Stripe
@@ -80,18 +79,3 @@ def test_the_size_grows_by_a_bounded_factor_until_a_segment_lasts_the_runway():
     assert sizes == [1000, 1000 * GROWTH, 1000 * GROWTH**2, 1000 * GROWTH**3, 900_000, 900_000]
     assert sizer.next_size(10**6, 5001, 1000, 10**7) == 450_000
     assert sizer.next_size(10**6 + 1, 10**9, 1000, 500_000) == 500_000
-
-
-@pytest.mark.parametrize(
-    ("widest", "ceiling", "gap", "expected"),
-    [
-        (10, MAX_ID, None, 1_000_500),
-        (50_000, MAX_ID, None, 5_000_500),
-        (10, 10_500, None, 600),  # 1% of the room
-        (10, MAX_ID, 7, 507),
-        (10, 600, 10**6, 600),
-        (10, 400, None, 500),
-    ],
-)
-def test_a_rewound_counter_skips_a_gap_that_fits_below_the_ceiling(widest, ceiling, gap, expected):
-    assert safe_counter(500, widest, ceiling, gap) == expected

@@ -92,7 +92,7 @@ def test_each_grant_is_needed(granted):
     async def work(masters):
         await Tags(masters).create(tag := secrets.token_hex(4))
         (row,) = (await masters.listed[0].store.rows(tags=[tag])).rows
-        await masters.listed[0].store.reserve(row, 1, 0)
+        await masters.listed[0].store.reserve(row, 1, 0, masters.listed[0].guard.instance)
         secret, _ = await create_token(masters.home)
         await revoke_token(masters.home, secret)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from segment_service.admin.masters import migrate
 from segment_service.admin.tags import Tags
 from segment_service.node.service import build_cluster
+from segment_service.records.stored import found_in
+from segment_service.safety.term_record import TERM_KEY, TermRecord
 from segment_service.settings import Settings
 from segment_service.stores.base import Rows
 from segment_service.stores.opening import open_store
@@ -31,17 +33,27 @@ def alarms(server: Server) -> list[str]:
     return [line for line in server.log.splitlines() if ALARM in line and "ERROR" in line]
 
 
-def read_rows(url: str) -> Rows:
-    """The tag's row, straight from the store."""
-
-    async def read():
+def _ask(url, call):
+    async def ask():
         store = open_store(url, timeout=30)
         try:
-            return await store.rows(tags=[TAG])
+            return await call(store)
         finally:
             await store.close()
 
-    return asyncio.run(read())
+    return asyncio.run(ask())
+
+
+def read_rows(url: str) -> Rows:
+    """The tag's row, straight from the store."""
+    return _ask(url, lambda store: store.rows(tags=[TAG]))
+
+
+def read_term(url: str) -> str:
+    """The name of the term in force; empty while the store waits for a verdict."""
+    read = _ask(url, lambda store: store.records(TERM_KEY))
+    term = found_in(read, TERM_KEY, TermRecord).term_on(read.instance)
+    return term.name if term else ""
 
 
 def read_counter(url: str) -> int:

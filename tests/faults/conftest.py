@@ -16,6 +16,7 @@ async def stage():
     async with Stage() as stage:
         yield stage
         assert stage.repeats() == 0
+        assert len(set(stage.numbers)) == len(stage.numbers)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from urllib.parse import urlsplit
 
+from segment_service.admin import recover
 from segment_service.admin.masters import migrate
 from segment_service.admin.tags import Tags
 from segment_service.core.kinds import Key
@@ -17,6 +18,7 @@ from tests.support.urls import database_of
 from tests.support.waiting import eventually_async
 
 QUICK = {"watch_interval": 0.1, "runway": 0, "rewind_grace": 0.5, "wait": 0.5, "store_timeout": 3}
+SERIES = {"parcel": {"format": "P{n}"}, "invoice": {"format": "I{n}", "ledger": True}}
 off_loop = asyncio.to_thread  # so that the nodes go on running meanwhile
 
 
@@ -24,13 +26,16 @@ class Stage(contextlib.AsyncExitStack):
     def __init__(self):
         super().__init__()
         self.stores, self.witnesses, self.segment = [], [], dict(QUICK)
+        self.series = {}
         self.ranges = []  # every range that was issued
+        self.numbers = []  # and every number of a series
 
     def own(self, thing):
         return self.enter_context(thing)
 
     def settings(self, **changes):
         given = {"stores": self.stores, "witnesses": self.witnesses, "segment": self.segment}
+        given["series"] = self.series
         return Settings(**given | {"data_dir": scratch_folder("node")} | changes)
 
     async def command(self, work, *arguments, **changes):
@@ -73,6 +78,15 @@ class Stage(contextlib.AsyncExitStack):
         passing = (UnavailableError, UnknownTagError)
         return await eventually_async(lambda: self.draw_now(node, count, kind), ignoring=passing)
 
+    async def number(self, node, name, **options):
+        """The next of a series. It waits out any 503."""
+
+        async def draw():
+            return await node.issue(Key("series", name), options=options)
+
+        self.numbers += await eventually_async(draw, ignoring=(UnavailableError,))
+        return self.numbers[-1]
+
     async def refusal(self, node, words, count=1):
         """Draws until it is refused with these words."""
 
@@ -97,6 +111,13 @@ class Stage(contextlib.AsyncExitStack):
             return count
         ids = [number for each in ordered for number in each]
         return len(ids) - len(set(ids))
+
+
+async def resume(cluster, skip):
+    """`recover`, where there are no series."""
+    masters = await recover.hold(cluster, skip)
+    await recover.resume(masters, skip)
+    return masters
 
 
 async def snapshot(database):

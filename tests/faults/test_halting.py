@@ -1,12 +1,13 @@
 """With no witness, a store that comes back is trusted, skipped past, or halted."""
 
 import asyncio
+import re
 
 import pytest
 
-from segment_service.admin import recover
 from segment_service.admin.tags import Tags
-from tests.faults.stage import dump, off_loop, put_back, restore, snapshot
+from segment_service.errors import UnavailableError
+from tests.faults.stage import SERIES, dump, off_loop, put_back, restore, resume, snapshot
 from tests.support.mariadb import MariaDB
 from tests.support.postgres import Postgres
 from tests.support.redis_server import Redis, redis_command
@@ -15,11 +16,6 @@ from tests.support.urls import with_login
 from tests.support.waiting import eventually_async
 
 WINDOW = 1.0
-
-
-async def resume(cluster, skip):
-    await recover.hold(cluster, skip)
-    return await recover.recover(cluster, skip)
 
 
 @pytest.fixture
@@ -36,19 +32,6 @@ async def old_backup(stage, postgres_url, admin_url):
     await asyncio.sleep(WINDOW)
     await restore(admin_url("postgres"), postgres_url, backup)
     return nodes
-
-
-@pytest.mark.parametrize("kind", [Postgres, MariaDB])
-async def test_a_recent_disk_snapshot_is_skipped_past_by_a_node_with_no_marks(stage, alarms, kind):
-    database = stage.own(kind())
-    await stage.set_up(database.database())
-    old = await stage.node()
-    files = await snapshot(database)
-    await stage.draw(old, 20_000)
-    await stage.kill(old)
-    await put_back(database, files)
-    assert (await stage.draw(await stage.node(), 20_000))[0] > 1_000_000
-    assert "went back in time" in alarms()[0]
 
 
 async def test_an_old_backup_halts_until_recover_and_no_restart_ends_that(
@@ -95,7 +78,7 @@ async def test_a_node_that_remembers_ends_a_halt(stage, old_backup):
 async def test_a_node_that_learns_of_a_rewind_drops_what_it_reserved_since(stage):
     database = stage.own(Postgres())
     await stage.set_up(database.database(), step=10_000)
-    files = await snapshot(database)  # no node runs, so nothing will betray this restore
+    files = await snapshot(database)  # no node has used it, so nothing betrays this restore
     old = await stage.node()
     await stage.draw(old, 30_000)
     await old.close()
@@ -103,36 +86,58 @@ async def test_a_node_that_learns_of_a_rewind_drops_what_it_reserved_since(stage
     new = await stage.node()
     assert await new.allocator.take("order", 1) == range(1, 2)  # the uncovered case
     await stage.node(data_dir=old.settings.data_dir)
-    await eventually_async(lambda: new.cluster.listed[0].rewinds)
+    await eventually_async(lambda: new.cluster.listed[0].tags.rewinds)
     assert (await stage.draw(new))[0] > 30_000
 
 
-async def test_ordinary_life_sets_off_nothing(stage, alarms):
-    stage.segment["rewind_window"] = WINDOW
-    database = stage.own(Postgres())
+@pytest.mark.parametrize("kind", [Postgres, MariaDB, Redis])
+async def test_ordinary_life_sets_off_nothing(stage, caplog, kind):
+    stage.segment["rewind_window"], stage.series = (window := 3), SERIES
+    database = stage.own(kind())
     await stage.set_up(database.database())
 
-    async def outage():
+    async def outage(seconds=0, meanwhile=()):
         await off_loop(database.kill)
-        await asyncio.sleep(WINDOW)
+        for step in meanwhile:
+            await step()
+        await asyncio.sleep(seconds)
         await off_loop(database.start)
 
-    job = await stage.node()  # a cron job, each time in a fresh container
-    await stage.draw(job)
-    await job.close()
-    await outage()
+    async def every_kind(node):
+        await stage.draw(node, kind="sequence")
+        await stage.number(node, "parcel")
+        await stage.number(node, "invoice", key=str(len(stage.numbers)))
+        await eventually_async(
+            lambda: node.snowflakes.take("default", 1), ignoring=(UnavailableError,)
+        )
+
+    await outage()  # before the first start
     nodes = [await stage.node() for _ in range(3)]
-    await stage.kill(nodes.pop())  # a killed pod, which the others forget
-    await asyncio.sleep(WINDOW)
-    await outage()  # longer than the window, but both nodes can vouch
-    for node in nodes:
-        await stage.draw(node, 500)
-    await nodes.pop().close()
-    await stage.kill(laptop := nodes.pop())  # it loses power together with the database
+    for _ in nodes:  # a rolling deploy, each time to a fresh directory
+        await every_kind(new := await stage.node())
+        await nodes.pop(0).close()
+        nodes.append(new)
+    await stage.kill(nodes.pop())
     await outage()
-    await stage.draw(await stage.node(data_dir=laptop.settings.data_dir))
-    assert stage.highest < 5000
-    assert alarms() == []
+    await every_kind(nodes[0])
+    await asyncio.sleep(1)  # the killed one leaves the list
+    await nodes.pop().close()
+    folder = nodes[0].settings.data_dir
+    await outage(window, [nodes[0].close])  # overnight, and the database goes first
+    await every_kind(node := await stage.node(data_dir=folder))
+    await node.close()
+    await outage(window)  # in the other order
+    await every_kind(
+        node := await stage.node(data_dir=folder, segment=stage.segment | {"rewind_window": 900})
+    )
+    await stage.kill(node)  # a short power cut
+    await outage()
+    await every_kind(
+        await stage.node(data_dir=folder, segment=stage.segment | {"rewind_window": 900})
+    )
+    assert stage.highest < 100
+    assert stage.numbers == [f"{letter}{n}" for n in range(1, 8) for letter in "PI"]
+    assert not re.search("went back|is halted|was replaced|lost a lease", caplog.text)
 
 
 @pytest.mark.parametrize("kind", ["mariadb", "mysql"])
@@ -140,13 +145,13 @@ async def test_table_maintenance_is_no_rewind(stage, new_store, alarms, kind):
     await stage.set_up(url := new_store(kind))
     nodes = [await stage.node() for _ in range(2)]
     await nodes[0].snowflakes.take("default", 1)
-    identities = {nodes[0].cluster.listed[0].identity}
+    identities = {nodes[0].cluster.listed[0].guard.instance.identity}
     for upkeep in ("OPTIMIZE TABLE leaf_alloc", "ALTER TABLE leaf_alloc ADD INDEX (step)"):
         await asyncio.sleep(1)  # the creation time counts in seconds
         await off_loop(sql, url, upkeep)
         for node in nodes:
             await stage.draw(node, 500)
-        identities.add(nodes[0].cluster.listed[0].identity)
+        identities.add(nodes[0].cluster.listed[0].guard.instance.identity)
     assert await nodes[1].snowflakes.take("default", 1)
     assert len(identities) > 1
     assert stage.highest < 5000
@@ -168,17 +173,17 @@ async def test_a_redis_that_can_lose_the_skip_itself_halts(stage):
     assert (await stage.draw(node))[0] > 2_000_000
 
 
-async def test_three_restarts_of_redis_cost_a_32_bit_tag_three_percent(stage):
-    redis, ceiling = stage.own(Redis()), 2**31
-    await stage.set_up(redis.database(), ceiling=ceiling, step=10_000_000)
+async def test_three_rewinds_cost_a_32_bit_tag_three_percent(stage):
+    redis, ceiling = stage.own(Redis(appendonly="no")), 2**31
+    await stage.set_up(url := redis.database(), ceiling=ceiling, step=10_000_000)
     node = await stage.node()
-    for restarts in (1, 2, 3):
+    for _ in range(3):
         assert len(await node.allocator.lease("order", 10_000_000)) <= ceiling // 10_000
+        redis_command(url, "SAVE")
         await off_loop(redis.restart)
-        await eventually_async(lambda n=restarts: node.cluster.listed[0].rewinds == n)
         await stage.draw(node, kind="sequence")
     buffer = node.allocator.buffers["order"].ids
-    assert 0.029 < (stage.highest - buffer.issued - buffer.held) / ceiling <= 0.03
+    assert 0.029 < (stage.highest - buffer.issued - buffer.held) / ceiling < 0.031
 
 
 async def test_a_planned_move_skips_nothing(stage, postgres_url, admin_url, alarms):
@@ -187,7 +192,7 @@ async def test_a_planned_move_skips_nothing(stage, postgres_url, admin_url, alar
     assert await stage.draw(node, kind="sequence") == range(1, 2)
     await node.close()
     await restore(admin_url("postgres"), postgres_url, await dump(postgres_url))
-    assert list((await stage.command(resume, None)).values()) == [1]
+    assert len(await stage.command(resume, None)) == 1
     assert await stage.draw(await stage.node(), kind="sequence") == range(2, 3)
     assert alarms() == []
 

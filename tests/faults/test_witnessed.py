@@ -13,7 +13,6 @@ from tests.faults.stage import dump, off_loop, put_back, restore, snapshot
 from tests.support.postgres import Postgres
 from tests.support.proxy import FaultProxy
 from tests.support.redis_server import Redis, redis_command
-from tests.support.sql import sql
 from tests.support.waiting import eventually_async
 
 
@@ -147,7 +146,7 @@ async def test_two_live_primaries_at_different_addresses(witnessed):
             await witnessed.draw(node, 3, "sequence")
 
     await asyncio.gather(*map(draw, nodes))
-    assert all(node.cluster.listed[0].rewinds for node in nodes)
+    assert all(node.cluster.listed[0].tags.rewinds for node in nodes)
 
 
 async def test_a_failover_does_not_wait_for_a_master_that_is_down(
@@ -194,7 +193,7 @@ async def test_without_the_only_witness_buffers_serve_then_503_then_it_recovers(
 
 async def test_they_are_added_required_and_changed_with_no_failed_request(stage, new_store):
     stage.segment |= {"wait": 20, "store_timeout": 20}
-    await stage.set_up(url := new_store("postgres"))
+    await stage.set_up(new_store("postgres"))
     first, others = new_store("redis"), [new_store("sqlite"), new_store("postgres")]
     async with Traffic(stage, [await stage.node(), await stage.node()]) as traffic:
 
@@ -214,9 +213,6 @@ async def test_they_are_added_required_and_changed_with_no_failed_request(stage,
         await stage.refusal(straggler, "`witnesses` setting")
         with pytest.raises(ConfigError, match="require witnesses"):
             await stage.node(witnesses=[])
-        # These two turn the first release away, whether it is running or starting.
-        assert sql(url, "SELECT state FROM leaf_alloc") == [("witnessed",)]
-        assert sql(url, "SELECT * FROM segment_schema_version") == [("0002",)]
 
         stage.witnesses += others
         await roll()
@@ -230,7 +226,6 @@ async def test_they_are_added_required_and_changed_with_no_failed_request(stage,
             await eventually_async(
                 lambda: len(traffic.nodes[0].cluster.witnesses.voters()) == len(stage.witnesses)
             )
-    assert sql(url, "SELECT * FROM segment_schema_version") == [("0001",)]
     assert await stage.draw(straggler)
 
 

@@ -13,7 +13,7 @@ from segment_service.records.tokens import create_token
 from segment_service.settings import Settings
 
 QUICK = "[segment]\nwatch_interval = 0.1\nwait = 0.3\nrewind_grace = 0.1\n"
-REWIND = "UPDATE leaf_alloc SET identity = 'another server', revision = revision + 1"
+REWIND = "UPDATE leaf_alloc SET term = 'an earlier one', revision = revision + 1"
 MARKUP = "<img src=x onerror=\"document.title='run'\"> '; DROP TABLE leaf_alloc; -- \\n {a} %s"
 
 

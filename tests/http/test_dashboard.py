@@ -29,7 +29,7 @@ def server(new_store):
 
     async def add_many(masters):
         (master,) = masters.listed
-        row = Row("", 1, 1000, state=State.LIVE, masters=master.uuid, identity=master.identity)
+        row = Row("", 1, 1000, state=State.LIVE, masters=master.uuid, term=master.term_name)
         rows = [row._replace(biz_tag=f"bulk-{number:04}") for number in range(9997)]
         assert await master.store.write([Change(None, each) for each in rows])
 

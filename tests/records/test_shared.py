@@ -37,7 +37,7 @@ async def test_a_server_that_starts_with_the_home_down_checks_tokens_and_pins(si
 @at_a_site
 async def test_tokens_that_only_the_home_has_are_unknown_until_they_are_copied(site):
     await site.set_up(masters=2)
-    secret, token = await create_token((await site.operator()).home)  # as the first release does
+    secret, token = await create_token((await site.operator()).home)  # in the home alone
     site.down.add(site.masters[0])
     server = await site.start(auth="token")
     with pytest.raises(UnavailableError):

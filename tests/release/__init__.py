@@ -1,1 +1,1 @@
-"""What the first release promised: its stored data opens, and its public surface holds."""
+"""What the releases promised: their stored data opens, and their public surface holds."""

@@ -136,6 +136,10 @@ def assert_holds(now, recorded, where):
 
 def assert_listed_as_by_the_release(stored):
     commands = [each for each in stored.facts if re.search("list$|^workers|export", each)]
+    if "halted" in stored.source.name and "sqlite" not in stored.source.name:
+        commands = [each for each in commands if "export" not in each]  # which a halt refuses
+    elif "halted" in stored.source.name:
+        commands = [each for each in commands if "series export" not in each]
     assert len(commands) >= 4
     for command in commands:
         assert_holds(stored.listing(command), stored.facts[command], command)

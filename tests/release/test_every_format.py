@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
 
-from segment_service import ConfigError, Layout, SegmentServiceError
+from segment_service import ConfigError, Layout, SegmentServiceError, UnavailableError
 from tests.release.stored import (
     FORMATS,
     STORES,
@@ -18,6 +19,7 @@ from tests.release.stored import (
 )
 from tests.snowflakes.zookeeper import ZooKeeper
 from tests.support.product import ROOT
+from tests.support.redis_server import redis_command
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 
@@ -27,6 +29,14 @@ RELEASED_MIGRATIONS = {
     "0002_witnesses.py": "6287a45ee20160d7f8f167d72bdfb7d1dc2dfeb47e7ac4f354de39af71273251",
     "0003_series.py": "9cc9ed82552474393618484b992904be13b6c96eb75fe2399ca07ccd050de8c2",
     "0004_series_draw.py": "ad84af5d6c26c4e5516ec248e81d81ad7b15c33c4c9f94dc354f9177028d01f6",
+}
+RENAMED = {
+    "leaf_alloc": "identity",
+    "segment_record": "version",
+    "segment_claim": "value",
+    "segment_series": "revision",
+    "segment_series_counter": "used",
+    "segment_series_entry": "dated",
 }
 
 
@@ -155,10 +165,30 @@ def test_pins_refuse_changed_settings(load, format, kind, name, old, new):
 @pytest.mark.parametrize("case", STORES)
 def test_a_restored_dump_is_noticed_without_marks(load, case):
     stored = load(case, as_restore=True, with_data_files=False)
-    # The dump gets older by the day, and an old one would halt.
-    settings = stored.settings.replace("[segment]", "[segment]\nrewind_window = inf")
-    with stored.client(settings) as client:
-        assert client.segment("rewound").next() > int(stored.facts["last"]["/segment/rewound"])
+    last = int(stored.facts["last"]["/segment/rewound"])
+    if case != "sqlite":  # a file never halts
+        with stored.server() as server:
+            headers = bearer(stored.facts["secrets"]["any"])
+            eventually(lambda: "is halted" in server.get("/segment/rewound", headers=headers).text)
+        with suppress(UnavailableError):  # for the ledger of format 2, which needs an import
+            stored.run("recover", "--skip", last)
+    with stored.client() as client:
+        assert client.segment("rewound").next() > last
+
+
+@pytest.mark.parametrize("case", STORES[:3])
+def test_the_statements_of_the_releases_servers_fail(load, case):
+    (url,) = load(case).urls
+    for table, column in RENAMED.items():
+        with pytest.raises(Exception, match=column):
+            sql(url, f"UPDATE {table} SET {column} = NULL")
+
+
+def test_the_scripts_of_the_releases_servers_fail(load):
+    (url,) = load("redis").urls
+    for key in ("segment:row:order", "segment:records", "segment:claims"):
+        with pytest.raises(Exception, match="WRONGTYPE"):
+            redis_command(url, "HGETALL", key)
 
 
 @pytest.mark.parametrize("case", STORES[:3])
@@ -192,6 +222,9 @@ def test_an_adopted_store_is_still_shared(load, peer):
     if peer == "tinyid":  # the release's trigger puts its node's next range above our ID
         sql(stored.urls[0], "UPDATE tiny_id_info SET max_id = max_id + step")
         assert sql(stored.urls[0], "SELECT max_id FROM tiny_id_info")[0][0] > ours
+        sql(stored.urls[0], "UPDATE leaf_alloc SET witnessed = TRUE")
+        with pytest.raises(Exception, match="segment-service"):
+            sql(stored.urls[0], "UPDATE tiny_id_info SET max_id = max_id + step")
     with pytest.raises(SegmentServiceError, match=f"{peer} nodes may still use"):
         stored.run("tag", "restripe", "order", "--delta", 2)
     assert "is no longer shared" in stored.run("migrate", "--adopt", peer, "--finish")

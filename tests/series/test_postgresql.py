@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from segment_service.errors import StoreSetupError, UnavailableError
+from segment_service.errors import UnavailableError
 from segment_service.stores.series import Draw, Line
-from segment_service.stores.sql.schema import VERSIONS
 from tests.series.test_stores import ALWAYS, begin
 from tests.stores.conftest import opened  # noqa: F401
 from tests.support.postgres import Postgres
@@ -15,7 +14,7 @@ from tests.support.urls import database_of
 from tests.support.waiting import eventually_async
 
 ONE = Draw([Line(7, "a", 1, 999)], [], 1, ALWAYS)
-USED = "SELECT used FROM segment_series_counter"
+USED = "SELECT numbers_used FROM segment_series_counter"
 
 
 @pytest.fixture
@@ -45,7 +44,7 @@ async def test_a_draw_that_no_replica_confirmed_fails(running, migrated):
     sql(server.admin_url, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
     server.restart()
     view = await eventually_async(lambda: store.read("s"), ignoring=(UnavailableError,))
-    waiting = asyncio.create_task(store.draw(condition._replace(server=view.instance), ONE))
+    waiting = asyncio.create_task(store.draw(condition._replace(instance=view.instance), ONE))
     cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
     await eventually_async(lambda: sql(server.admin_url, cancel))
     with pytest.raises(UnavailableError, match="may not be replicated"):
@@ -72,16 +71,4 @@ async def test_a_draw_outlives_a_closed_connection(postgres_url, migrated, pause
     assert sql(postgres_url, end) == [(True,)]
     if pause:
         await asyncio.sleep(pause)
-    assert (await store.draw(condition, ONE)).used == [2]
-
-
-async def test_migrate_adds_the_function_to_a_store_with_series(postgres_url, migrated):
-    store = await migrated(postgres_url)
-    condition = await begin(store)
-    await store.draw(condition, ONE)
-    sql(postgres_url, "DROP FUNCTION segment_series_draw_columns")
-    sql(postgres_url, f"UPDATE segment_record SET value = replace(value, '{VERSIONS[-1]}', '0003')")
-    with pytest.raises(StoreSetupError, match="segment-service migrate"):
-        await store.draw(condition, ONE)
-    await migrated(postgres_url)
     assert (await store.draw(condition, ONE)).used == [2]

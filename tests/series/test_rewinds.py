@@ -107,14 +107,15 @@ def test_a_real_failover(running, serve, command, new_store, tmp_path, witnessed
 
 async def test_recover_skips_in_a_series_that_a_backup_has_never_seen(node, sqlite_url):
     service = await node(sqlite_url, embedded=True)
-    generator, trust = service.generators["series"], service.cluster.roster.home.trust
-    trust.halted = "no node remembers"
+    generator, guard = service.generators["series"], service.cluster.roster.home.guard
+    guard.process = ""  # or this node would end the halt, since a file never halts by itself
+    await guard.halt()
     assert "halted" in generator.problem()
     with pytest.raises(UnavailableError, match="recover"):
         await one(service, "order", scope="a")
     order, invoice = await generator.recover(50)
     assert ("raised by 50" in order, "stays halted" in invoice) == (True, True)
-    trust.halted = None
+    await guard.resume(50)
     assert await one(service, "order", scope="a") == "a-000051"
     assert await generator.recover(None) == ["invoice resumed, with its counters kept as they are"]
     assert await one(service, "invoice", scope="a", key="k") == "a/00001"

@@ -32,7 +32,7 @@ async def store(request):
 
 
 async def begin(store, name="s"):
-    new = Condition(name, None, (await store.read(name)).server, 0)
+    new = Condition(name, None, (await store.read(name)).instance, 0)
     assert await store.edit(new, Edit(state="{}")) == 0
     assert await store.edit(new, Edit(state="{}")) is None
     return new._replace(revision=(await store.read(name)).head.revision)
@@ -50,9 +50,9 @@ async def test_a_draw_is_made_whole_or_refused_whole(store):
     for wrong in (
         {"revision": condition.revision + 1},
         {"least_total": 4},
-        {"server": server._replace(identity="other")},
+        {"instance": server._replace(identity="other")},
         {"series": "unknown"},
-        *[{"server": server._replace(boot=server.boot + 1)}] * bool(server.boot),
+        *[{"instance": server._replace(boot=server.boot + 1)}] * bool(server.boot),
     ):
         assert await store.draw(condition._replace(**wrong), draw) is None, wrong
         assert await store.edit(condition._replace(**wrong), Edit(1)) is None, wrong

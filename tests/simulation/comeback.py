@@ -13,8 +13,8 @@ from tests.simulation.excuses import ANY_ID, SERIES
 from tests.simulation.files import saved_total
 from tests.simulation.table import GAP, GO_ON, HALT, SKIP, Facts
 
-_FATES = ("stays", "is killed", "stops", "outlives it")
-_FATES += tuple(f"{fate} and is wiped" for fate in _FATES[1:3])
+_FATES = ("stays", "stays", "is killed", "stops", "outlives it")
+_FATES += ("is killed and is wiped", "stops and is wiped")
 _LONGEST_SILENCE = 2.4  # between a heartbeat and the next one that a node has saved
 
 

@@ -111,6 +111,8 @@ async def insist(world, work, *arguments, **options):
                 world.scheduler.fail("progress", f"{command.name} hangs")
         if command.succeeded:
             return
+        if "rerun `master move-home`" in str(command.error) and not world.faults_end:
+            await attempt(world, move_home, world.cluster().home)
         if world.scheduler.now >= deadline:
             world.scheduler.fail("progress", f"{command.name} keeps failing: {command.error}")
         await asyncio.sleep(0.4)
@@ -164,6 +166,7 @@ async def recover(command, skip):
     command.world.books.skipped |= skip is not None
     async with command.service() as service:
         masters = await recover_admin.hold(service.cluster, skip)
+        command.world.exact &= not masters
         await service.generators["series"].recover(skip)
         await recover_admin.resume(masters, skip)
     command.world.tally["recover"] += 1
@@ -171,24 +174,24 @@ async def recover(command, skip):
 
 async def answer_halt(world):
     """As the runbook says. The operator knows how far the application has got."""
-    masters = [
-        master for each in world.servers if each.alive for master in each.service.cluster.listed
-    ]
-    states = {name: books.state_of(stored) for name, stored in world.home().series.items()}
-    ledger = states.get(books.LEDGER)
-    if any(master.guard.halted for master in masters) or (
-        books.PLAIN in states and states[books.PLAIN].halted
-    ):
-        if ledger and ledger.halted:  # a skip would resume it, if it has had any import before
-            await attempt(world, books.import_books)
+
+    def is_halted(name):
+        return books.state_of(world.home().series.get(name)).halted
+
+    def needs_a_skip():
+        servers = (each for each in world.servers if each.alive)
+        masters = (master for each in servers for master in each.service.cluster.listed)
+        return is_halted(books.PLAIN) or any(master.guard.halted for master in masters)
+
+    if is_halted(books.LEDGER):
+        if world.deafness and world.random.random() < 0.5:  # as for a tag, and before any import
+            await attempt(world, recover, 1)
+        if await attempt(world, books.import_books) and not needs_a_skip():
+            await attempt(world, recover, None)
+    if needs_a_skip():
         await attempt(
             world, recover, max([1, *world.highest.values(), *world.books.drawn.values()])
         )
-    elif ledger and ledger.halted:
-        if world.deafness and world.random.random() < 0.5:  # as for a tag, and before any import
-            await attempt(world, recover, 1)
-        if await attempt(world, books.import_books):
-            await attempt(world, recover, None)
 
 
 async def update(command, tag, **edits):

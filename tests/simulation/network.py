@@ -3,7 +3,7 @@
 from segment_service.errors import SegmentServiceError, StoreSetupError, UnavailableError
 from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.witness import SEAL_KEY
-from segment_service.stores.base import STORE_KEY, Rows
+from segment_service.stores.base import STORE_KEY, Row, Rows
 from segment_service.stores.instance import Comeback
 from segment_service.stores.series import Drawn, View
 from tests.simulation import audit
@@ -192,7 +192,7 @@ class Connection(MemoryStore):
         if error:
             reply.set_exception(error)
             return
-        if (kind := type(result)) is int:
+        if (kind := type(result)) is int and type(arguments[0]) is Row:
             self._see(arguments[0].biz_tag, result)
         elif kind is Rows:
             for row in result.rows:

@@ -35,7 +35,7 @@ class Node:
         self.starts = 0
         snowflake = dict(world.plan.snowflake or {})
         if snowflake.get("worker") == "fixed":
-            snowflake["worker"] = snowflake["worker_range"][0] + number
+            snowflake["worker"] = snowflake["worker_range"][0] + number % world.plan.nodes
         self.code_key = code_key
         self.settings = Settings(
             data_dir="/",
@@ -122,7 +122,7 @@ class Server(Process):
 
     def _leave_out_idle_parts(self):
         """They would poll the stores for nothing that this run checks."""
-        if not self.world.plan.snowflake:
+        if not self.world.plan.snowflake or isinstance(self.node, Stray):
             del self.service.generators["snowflake"]
         if not self.world.plan.records:
             self.service.tokens.start = _do_nothing

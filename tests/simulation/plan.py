@@ -41,7 +41,7 @@ THEMES = {
     "witnessed records": Theme("token rekey rewind", "disaster forget", (1,), issues="codes"),
     "timelines": Theme("rewind old_primary operate", "old_primary disaster", (1, 3), "series"),
     "witnessed everything": Theme(
-        "rewind", "disaster split forget join move_home lose token", (1, 1, 3), _EVERYTHING
+        "rewind", "disaster split forget join move_home token", (1, 1, 3), _EVERYTHING
     ),
 }
 _NAMES = list(THEMES)
@@ -81,9 +81,11 @@ def plan_for(seed):
     gentle = bool(witnesses) and set(faults) <= {"lose_witness"}
     nodes = random.choice((1, 2, 2, 3) if name == "comeback" else (2, 2, 2, 3))
     kinds = theme.issues.split()
-    if kinds == ["segments"] and random.random() < (0.4 if name == "comeback" else 0.1):
+    if kinds == ["segments"] and random.random() < (
+        0.4 if name.endswith(("comeback", "masters")) else 0.1
+    ):
         kinds.append("series")
-    if name == "comeback" and random.random() < 0.2:
+    if name.endswith(("comeback", "masters")) and random.random() < 0.2:
         kinds.append("snowflakes")
     snowflake = _snowflake(random, nodes) if "snowflakes" in kinds else None
     has_tags = "segments" in kinds or "codes" in kinds
@@ -146,7 +148,7 @@ def _faults(random, name, witnesses):
 
 def _masters(random, name, faults):
     masters = 1 if name == "comeback" else random.choice((1, 1, 1, 2))
-    if name.endswith(("stripes", "masters")) or {"move_home", "lose"} & set(faults):
+    if name.endswith(("stripes", "masters")) or {"move_home", "lose", "join"} & set(faults):
         masters = random.choice((2, 2, 2, 3))
     return masters - ("join" in faults)
 
@@ -155,7 +157,7 @@ def _snowflake(random, nodes):
     """Few worker ids and long ticks, so that two holders of one id would soon meet."""
     rollback = random.choice(("offset", "block", "tag", "error"))
     worker = random.choice(("lease", "lease", "hash", "fixed"))
-    ids = nodes if worker == "fixed" else nodes + random.choice((-1, -1, 0, 1))
+    ids = nodes if worker == "fixed" else max(1, nodes + random.choice((-1, -1, 0, 1)))
     lowest = random.choice((0, 0, 7, 8 - ids))  # 7 only ever gets short leases
     return {
         "layout": {

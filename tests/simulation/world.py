@@ -90,7 +90,7 @@ class World:
         """A store that merely restarts is no cause while the first servers all still run."""
         if self.rewinds or (self.lost and self.witnessed):  # its counters are left to be found
             return True
-        if not self.plan.durable:
+        if not self.plan.durable or (self.witnessed and not self.exact):
             return bool(self.restarts)
         changed = any(node.starts > 1 or not node.server.alive for node in self.nodes)
         # One frozen server may have missed writes, while another is too late to vouch for them.

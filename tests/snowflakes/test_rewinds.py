@@ -1,10 +1,8 @@
 from asyncio import sleep
 
 import pytest
-from segment_service.generators.snowflake.lease_record import Era
 
 from segment_service.errors import ConfigError, UnavailableError
-from tests.simulation.memory_store import EMPTY
 from tests.snowflakes.world import in_a_world
 
 ONE_ID = {"worker_range": (1, 1), "lease": 30}
@@ -51,9 +49,9 @@ async def test_a_live_holder_keeps_its_id_and_shields_those_cut_off(world, loss,
     options = {"worker_range": (1, 2), "lease": 30}
     live, hidden = await world.start(**options), await world.start(**options)
     hidden.cut = True
-    world.rewind(EMPTY if loss == "everything" else snapshot, silently=loss != "failover")
+    world.rewind(world.blank if loss == "everything" else snapshot, silently=loss != "failover")
     await sleep(1.1)
-    assert "was rewound" in caplog.text
+    assert "may have lost a lease" in caplog.text
     new = await world.start(**options)
     assert await draw_together([live, hidden, new], 25) == [50, 50, 0]
     await sleep(15)
@@ -146,22 +144,7 @@ async def test_a_holder_gives_way_to_one_that_came_before_it_saw_the_rewind(worl
 @in_a_world
 async def test_lost_pins_are_written_again(world):
     await world.start()
-    world.rewind(EMPTY)
+    world.rewind(world.blank)
     await sleep(6)
     with pytest.raises(ConfigError, match="pinned"):
         await world.start(epoch="2023-01-01")
-
-
-@pytest.mark.parametrize(
-    ("recorded", "live", "same"),
-    [
-        ("home/0/a", "home/0/?", True),
-        ("home/0/?", "home/0/a/b", True),
-        ("home/0/a/b", "home/0/a/c", False),
-        ("home/0/a", "home/1/?", False),
-        ("home/0/rewound", "home/0/?", False),
-        ("?", "home/0/?", False),
-    ],
-)
-def test_a_user_who_may_not_ask_for_the_servers_identity_sees_no_false_rewind(recorded, live, same):
-    assert Era("first", recorded, 0).belongs_to(live) == same

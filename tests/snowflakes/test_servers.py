@@ -4,9 +4,9 @@ import signal
 import time
 
 import pytest
-from segment_service.generators.snowflake.lease_record import HEARTBEAT
 
 from segment_service.core.layout import Layout
+from segment_service.generators.snowflake.lease import HEARTBEAT
 from tests.support.load import Load
 from tests.support.postgres import pg_dump, psql
 from tests.support.programs import find_program

@@ -8,8 +8,6 @@ from segment_service.core.layout import Layout
 from segment_service.errors import UnavailableError
 from tests.snowflakes.world import in_a_world
 
-FIRST_RELEASE_LACKS = ("short_reach_ms", "legacy_ms", "freed_ms", "witnessed")
-
 
 async def seconds_until_it_issues(world, node):
     began = world.now()
@@ -25,12 +23,6 @@ async def after_a_failover(world, **options):
     world.rewind(world.snapshot())
     await sleep(1.1)
     return old
-
-
-def as_the_first_release_wrote(world):
-    for key, (_, version) in list(world.db.stored.items()):
-        value = world.db.value(key)
-        world.db.put(key, {k: v for k, v in value.items() if k not in FIRST_RELEASE_LACKS}, version)
 
 
 @in_a_world
@@ -125,19 +117,6 @@ async def test_with_no_short_ids_a_replacement_elsewhere_does_not_wait(world):
     old = await after_a_failover(world, worker_range=(0, 3))
     await old.flakes.close()
     await (await world.start(worker_range=(0, 3), top={"port": 9090})).take()
-
-
-@pytest.mark.parametrize("idle_days", [0, 2])
-@in_a_world
-async def test_short_ids_stay_closed_for_a_day_after_the_first_release_was_used(world, idle_days):
-    options = {"worker_range": (6, 7), "lease": 60}
-    await (await world.start(**options)).flakes.close()
-    as_the_first_release_wrote(world)
-    await sleep(idle_days * 86_400)
-    await after_a_failover(world, **options)  # this writes over the only old record
-    new = await world.start(**options)
-    seconds = await seconds_until_it_issues(world, new)
-    assert seconds < 15 if idle_days else seconds > 60
 
 
 @in_a_world

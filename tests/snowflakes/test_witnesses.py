@@ -6,7 +6,7 @@ import pytest
 
 from segment_service.admin.masters import migrate
 from segment_service.errors import UnavailableError
-from segment_service.generators.snowflake.claims import Claim
+from segment_service.records.leases import Claim
 from tests.records.site import at_a_site
 
 
@@ -55,7 +55,6 @@ async def test_a_copy_whose_lease_looks_expired_does_not_displace_the_holder(sit
 @at_a_site
 async def test_after_a_restore_nobody_waits_and_a_forgotten_holder_keeps_its_id(site):
     await site.set_up(witnesses=1)
-    await sleep(40)
     backup = site.masters[0].snapshot()
     hidden = await site.start(**ids(1, 1))
     site.cut_off(hidden)
@@ -125,17 +124,16 @@ async def test_a_lease_from_before_the_witnesses_is_waited_out(site):
 
 
 @at_a_site
-async def test_a_holder_that_does_not_claim_keeps_the_fence_up(site):
+async def test_a_forgotten_lease_is_written_back_and_so_outlives_the_witness_too(site):
     await site.set_up(witnesses=1)
-    await sleep(40)
-    await site.start(**ids(1, 1))
-    home = site.masters[0]
-    for key, (_, version) in list(home.stored.items()):
-        if "witnessed" in (value := home.value(key)) and key.startswith("lease/"):
-            home.put(key, value | {"witnessed": False}, version)
-    copy = copy_of(site, home)  # which the holder cannot reach, so its record stays as it is
-    copy.rewind(copy.snapshot(), new_identity=True)
-    assert "was rewound" in (await site.start(masters=[copy], **ids(1, 2))).snowflakes.problem()
+    backups = {each: each.snapshot() for each in (*site.masters, *site.witnesses)}
+    hidden = await site.start(**ids(1, 1))
+    site.cut_off(hidden)
+    site.masters[0].rewind(backups[site.masters[0]], new_identity=True)
+    new = await site.start(**ids(1, 1))
+    site.witnesses[0].rewind(backups[site.witnesses[0]], new_identity=True)
+    await sleep(20)
+    assert (worker_of(new), hidden.snowflakes.problem()) == (None, None)
 
 
 @at_a_site
@@ -146,7 +144,7 @@ async def test_a_restart_of_the_store_raises_no_alarm(site, caplog):
     site.masters[0].restart()
     await sleep(10)
     await site.snowflakes(server)
-    assert "worker registry was rewound" not in caplog.text
+    assert "worker registry" not in caplog.text
 
 
 def test_only_the_holder_renews_or_lowers_a_claim():

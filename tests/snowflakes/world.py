@@ -10,13 +10,14 @@ from types import SimpleNamespace
 from segment_service.errors import UnavailableError
 from segment_service.generators.contract import Context
 from segment_service.generators.snowflake.generator import Snowflakes
+from segment_service.safety.leases import SeparateRegistry
 from segment_service.settings.model import Settings
+from segment_service.stores.base import STORE_KEY
 from tests.simulation.loop import run_virtually
 from tests.simulation.memory_store import Database, MemoryStore
 
 START = 1_800_000_000.0
 TWO_BITS = {"worker_bits": 2}
-NO_WITNESSES = SimpleNamespace(witnesses=SimpleNamespace(active=False))
 
 
 def in_a_world(test):
@@ -40,6 +41,8 @@ def in_a_world(test):
 class World:
     def __init__(self):
         self.db = Database("home", lambda: self.now())
+        self.db.put(STORE_KEY, {}, None)
+        self.blank = self.db.snapshot()
         self.ids = []
         self.numbers = count()
 
@@ -71,8 +74,11 @@ class Node(MemoryStore):
         self.cut = False
         self.put_delay = 0.0
         self.after_put = lambda key: None
+        cluster = SimpleNamespace(
+            witnesses=SimpleNamespace(active=False), home=SeparateRegistry(self)
+        )
         context = Context(
-            *(settings, NO_WITNESSES, None, self, embedded),
+            *(settings, cluster, None, self, embedded),
             wall=lambda: world.now() + self.clock_error,
             monotonic=asyncio.get_running_loop().time,
             random=Random(next(world.numbers)),

@@ -125,16 +125,15 @@ async def test_a_cancelled_synchronous_commit_fails_though_the_role_hides_warnin
     sql(url, "ALTER ROLE ids SET client_min_messages = error")
     store = opened(running(PgBouncer(url)).url if pooled else url)
     await store.migrate()
-    identity = (await store.rows()).identity
-    row = Row("order", 1, 10, state=State.LIVE, identity=identity)
+    row = Row("order", 1, 10, state=State.LIVE, term="first")
     assert await store.write([Change(None, row)])
-    assert await store.reserve(row, 10, 0) == 11
+    assert await store.reserve(row, 10, 0, (await store.rows()).instance) == 11
 
     sql(server.admin_url, "ALTER SYSTEM SET synchronous_standby_names = 'absent'")
     server.restart()
-    await eventually_async(store.rows, ignoring=(UnavailableError,))
+    instance = (await eventually_async(store.rows, ignoring=(UnavailableError,))).instance
     cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
-    for call in (lambda: store.reserve(row, 10, 0), lambda: store.put("key", {}, None)):
+    for call in (lambda: store.reserve(row, 10, 0, instance), lambda: store.put("store", {}, None)):
         waiting = asyncio.create_task(call())
         await eventually_async(lambda: sql(server.admin_url, cancel))
         with pytest.raises(UnavailableError, match="may not be replicated"):
@@ -162,7 +161,8 @@ async def test_redis_follows_a_failover_when_its_address_moves(redis_pair, runni
     old, new = redis_pair
     address = running(FaultProxy(old.admin_url))
     reader, writer = opened(address.url), opened(address.url)
-    await asyncio.gather(writer.migrate(), *(each.rows() for each in [reader, writer] * 4))
+    await writer.migrate()
+    await asyncio.gather(*(each.rows() for each in [reader, writer] * 4))
     redis_command(old.admin_url, "FAILOVER")
     eventually(lambda: redis_command(new.admin_url, "INFO")["role"] == "master")
     eventually(
@@ -173,8 +173,8 @@ async def test_redis_follows_a_failover_when_its_address_moves(redis_pair, runni
             await read()
 
     address.point_at(new.admin_url)
-    assert await writer.put("key", {}, None)
-    assert (await reader.records("key")).identity == run_id(new)
+    assert await writer.put("store", {}, None)
+    assert (await reader.records("key")).instance.identity == run_id(new)
 
 
 async def test_redis_follows_the_sentinel_with_the_newest_verdict(redis_pair, running, opened):
@@ -192,19 +192,19 @@ async def test_redis_follows_the_sentinel_with_the_newest_verdict(redis_pair, ru
     store = through(frozen, sentinel)
     await store.migrate()
     assert redis_command(old.admin_url.replace("/0", "/3"), "EXISTS", "segment:schema")
-    assert (await store.records()).identity == run_id(old)
+    assert (await store.records()).instance.identity == run_id(old)
     eventually(
         lambda: redis_command(sentinel.admin_url, "SENTINEL", "FAILOVER", "ids"),
         ignoring=(Exception,),
     )
 
     async def moved():
-        return (await store.records()).identity == promoted
+        return (await store.records()).instance.identity == promoted
 
     await eventually_async(moved, ignoring=(UnavailableError,))
-    assert await store.put("key", {}, None)
+    assert await store.put("store", {}, None)
     newcomer = through(outdated, sentinel)
-    assert (await newcomer.records()).identity == promoted
+    assert (await newcomer.records()).instance.identity == promoted
     with pytest.raises(StoreSetupError, match="No such master"):
         await through(sentinel, service="other").records()
     with pytest.raises(StoreSetupError, match="sentinel_password"):
@@ -212,7 +212,7 @@ async def test_redis_follows_the_sentinel_with_the_newest_verdict(redis_pair, ru
 
     sentinel.kill()
     await asyncio.sleep(1.1)  # so that the Sentinels are asked again
-    assert (await newcomer.records()).identity == promoted
+    assert (await newcomer.records()).instance.identity == promoted
 
 
 async def test_redis_in_cluster_mode_is_refused_plainly(running, opened):
@@ -252,3 +252,14 @@ def test_a_server_issues_on_after_a_redis_failover(redis_pair, running, serve, c
     eventually(lambda: "is a replica" in server.log)
     address.point_at(new.admin_url)
     assert eventually(lambda: server.get("/sequence/order").ids, 90)[0] > before
+
+
+async def test_a_node_leaves_an_old_primary_that_its_open_connections_still_reach(running, opened):
+    old = running(Postgres())
+    url = old.database()
+    new, address = running(Postgres(replica_of=old.admin_url)), running(FaultProxy(url))
+    await reaches(store := opened(address.url), old)
+    new.promote()
+    address.point_at(new.admin_url)
+    assert await port_of(store) == old.port
+    await reaches(store, new)

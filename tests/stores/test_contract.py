@@ -6,14 +6,14 @@ import pytest
 
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import StoreSetupError
-from segment_service.stores.base import Change, Row, State, Swap
+from segment_service.stores.base import STORE_KEY, Change, Row, State, Swap
 from segment_service.stores.opening import open_store
 from tests.conftest import STORE_KINDS
 from tests.simulation.memory_store import MemoryStore
 
 
 @pytest.fixture(params=[*STORE_KINDS, "mysql", "pgbouncer", "simulated"])
-async def store(request):
+async def empty(request):
     if request.param == "simulated":
         store = MemoryStore()
     else:
@@ -23,13 +23,23 @@ async def store(request):
     await store.close()
 
 
+@pytest.fixture
+async def store(empty):
+    await empty.put(STORE_KEY, {}, None)
+    return empty
+
+
+async def reserve(store, row, width, mark):
+    return await store.reserve(row, width, mark, (await store.records()).instance)
+
+
 async def read(store, tag="order"):
     (row,) = (await store.rows(tags=[tag])).rows
     return row
 
 
 async def insert(store, tag="order", counter=1, **fields):
-    fields = {"state": State.LIVE, "identity": (await store.rows()).identity} | fields
+    fields = {"state": State.LIVE, "term": "first"} | fields
     assert await store.write([Change(None, Row(tag, counter, 10, **fields))])
     return await read(store, tag)
 
@@ -37,7 +47,7 @@ async def insert(store, tag="order", counter=1, **fields):
 async def test_a_row_comes_back_as_it_was_written(store):
     fields = {"delta": 3, "remainder": 2, "ceiling": MAX_ID - 1, "min_id": 2**53 + 1}
     fields |= {"description": 'it\'s "x"; %s :a \\ 订单 😀\n', "disabled": True, "masters": "a b"}
-    fields |= {"generation": 4, "fence_ms": 2**42, "widest": 9, "identity": "x"}
+    fields |= {"generation": 4, "fence_ms": 2**42, "widest": 9, "term": "x"}
     fields |= {"max_step": 2**40, "rewind_gap": 0, "witnessed": True}
     row = await insert(store, "订单'%😀", 2**62 + 1, **fields)
     fields |= {"state": State.LIVE, "bucket": row.bucket, "revision": row.revision}
@@ -48,7 +58,7 @@ async def test_a_row_comes_back_as_it_was_written(store):
 async def test_concurrent_reservations_tile_the_counter_exactly_above_2_to_the_53(store):
     start = 2**62 + 1
     row = await insert(store, counter=start)
-    counters = await asyncio.gather(*(store.reserve(row, 7, 0) for _ in range(40)))
+    counters = await asyncio.gather(*(reserve(store, row, 7, 0) for _ in range(40)))
     assert sorted(counters) == list(range(start + 7, start + 281, 7))
     assert await read(store) == row._replace(max_id=start + 280, widest=7)
 
@@ -61,39 +71,44 @@ async def test_a_reservation_is_refused_unless_every_condition_holds(store):
         {"state": State.RETIRED},
         {"state": State.HALTED},
         {"disabled": True},
-        {"identity": "another server"},
         {"fence_ms": now_ms + 600_000},
         {"ceiling": 109},
     ]
     for number, fields in enumerate(refusals):
         row = await insert(store, f"t{number}", 100, **fields)
-        assert await store.reserve(row, 10, 0) is None, fields
+        assert await reserve(store, row, 10, 0) is None, fields
         assert await read(store, row.biz_tag) == row
     row = await insert(store, counter=100, delta=2, ceiling=110, fence_ms=now_ms - 1)
-    for stale in ({"delta": 3}, {"remainder": 1}, {"generation": 1}, {"biz_tag": "missing"}):
-        assert await store.reserve(row._replace(**stale), 10, 0) is None, stale
-    assert await store.reserve(row, 10, 101) is None
-    assert await store.reserve(row, 10, 100) == 110
+    for stale in (
+        {"delta": 3},
+        {"remainder": 1},
+        {"generation": 1},
+        {"biz_tag": "missing"},
+        {"term": "later"},
+    ):
+        assert await reserve(store, row._replace(**stale), 10, 0) is None, stale
+    assert await reserve(store, row, 10, 101) is None
+    assert await reserve(store, row, 10, 100) == 110
 
 
 async def test_the_counter_stops_at_the_last_64_bit_number(store):
     row = await insert(store, counter=MAX_ID - 5)
-    assert await store.reserve(row, 6, 0) is None
-    assert await store.reserve(row, 5, 0) == MAX_ID
-    assert await store.reserve(row, 1, 0) is None
+    assert await reserve(store, row, 6, 0) is None
+    assert await reserve(store, row, 5, 0) == MAX_ID
+    assert await reserve(store, row, 1, 0) is None
 
 
 async def test_names_match_exactly(store):
     names = ["Order", "order", "order ", "ördér"]
     rows = [await insert(store, name, 100 * place) for place, name in enumerate(names)]
-    assert [await store.reserve(row, 1, 0) for row in rows] == [1, 101, 201, 301]
+    assert [await reserve(store, row, 1, 0) for row in rows] == [1, 101, 201, 301]
     assert (await store.rows(tags=["ORDER", "ord%"])).rows == []
     assert (await store.rows(tags=[])).rows == []
 
 
 async def test_a_write_never_takes_back_a_reservation_made_meanwhile(store):
     row = await insert(store, description="old")
-    await store.reserve(row, 500, 0)
+    await reserve(store, row, 500, 0)
     assert await store.write([Change(row, row._replace(step=99, max_id=50, description=None))])
     written = (await read(store))._replace(revision=row.revision)
     assert written == row._replace(step=99, max_id=501, widest=500, description=None)
@@ -126,7 +141,7 @@ async def test_digests_point_to_the_bucket_of_each_change(store):
     rows = [await insert(store, f"t{number}") for number in range(8)]
     row = rows[3]
     for change in (
-        lambda: store.reserve(row, 5, 0),
+        lambda: reserve(store, row, 5, 0),
         lambda: store.write([Change(row, row._replace(description="new"))]),
     ):
         before = await store.digests()
@@ -153,13 +168,13 @@ async def test_records_are_found_by_exact_prefix(store):
     found = (await store.records("a_/", "b/")).items
     assert sorted(found) == ["a_/1", "b/1"]
     assert found["b/1"].value == {"big": MAX_ID, "text": "é 😀"}
-    assert len((await store.records("")).items.keys() - {"local/schema"}) == 4
+    assert len((await store.records("")).items.keys() - {STORE_KEY}) == 4
 
 
 async def test_both_reads_give_one_identity_and_a_clock_in_milliseconds(store):
     rows, records = await store.rows(), await store.records()
-    assert rows.identity == records.identity
-    assert "?" not in rows.identity
+    assert rows.instance == records.instance
+    assert "?" not in rows.instance.identity
     assert 1.7e12 < rows.now_ms <= records.now_ms < rows.now_ms + 60_000
 
 
@@ -179,21 +194,27 @@ async def test_a_witnessed_row_refuses_a_node_that_does_not_know_it(store):
     assert await store.write([Change(plain, plain._replace(witnessed=True))])
     witnessed = await read(store)
     assert (witnessed.state, witnessed.witnessed) == (State.LIVE, True)
-    assert await store.reserve(plain, 10, 0) is None
-    assert await store.reserve(witnessed, 10, 0) == 11
+    assert await reserve(store, plain, 10, 0) is None
+    assert await reserve(store, witnessed, 10, 0) == 11
 
 
-async def test_a_reservation_is_refused_after_a_boot_that_the_node_has_not_seen(store):
-    row, boot = await insert(store), (await store.records()).boot
-    assert boot == (await store.rows()).boot
-    assert await store.reserve(row, 10, 0, boot) == 11
-    if boot:
-        assert await store.reserve(row, 10, 0, boot - 1000) is None
+async def test_a_reservation_is_refused_on_an_instance_that_the_node_has_not_seen(store):
+    row, instance = await insert(store), (await store.records()).instance
+    assert await store.reserve(row, 10, 0, instance._replace(identity="other")) is None
+    if instance.boot:
+        assert await store.reserve(row, 10, 0, instance._replace(boot=instance.boot - 1000)) is None
+    assert await store.reserve(row, 10, 0, instance) == 11
+
+
+async def test_the_empty_table_of_a_restore_under_way_takes_no_record(empty):
+    with pytest.raises(StoreSetupError, match="empty or not migrated"):
+        await empty.put("token/1", {}, None)
+    assert (await empty.records("")).items == {}
 
 
 async def test_a_ceiling_is_not_lowered_below_a_reservation_made_meanwhile(store):
     row = await insert(store)
-    await store.reserve(row, 500, 0)
+    await reserve(store, row, 500, 0)
     assert not await store.write([Change(row, row._replace(ceiling=500))])
     assert await store.write([Change(row, row._replace(ceiling=501))])
 
@@ -215,7 +236,8 @@ async def test_claims_change_together_and_only_under_the_present_seal(store):
 async def test_reservations_for_many_tags_at_once_each_meet_their_own_conditions(store):
     rows = [await insert(store, f"t'{number}", 2**62 + number) for number in range(12)]
     asks = [(row, width, row.max_id + (width % 3 == 0)) for width, row in enumerate(rows, 1)]
-    counters = await asyncio.gather(*(store.reserve(*ask) for ask in asks))
+    instance = (await store.records()).instance
+    counters = await asyncio.gather(*(store.reserve(*ask, instance) for ask in asks))
     assert counters == [None if width % 3 == 0 else row.max_id + width for row, width, _ in asks]
     stored = [(await read(store, row.biz_tag)).max_id for row in rows]
     assert stored == [counter or row.max_id for row, counter in zip(rows, counters, strict=True)]

@@ -35,12 +35,8 @@ def test_the_known_versions_are_the_migrations():
 async def test_the_migrations_equal_the_schema(store):
     def differences(connection):
         def default_differs(_context, _reflected, column, *_):
-            # PostgreSQL stamps the identity, and each server spells now() and false its own way.
-            return (
-                False
-                if column.name in ("identity", "update_time", "disabled", "witnessed")
-                else None
-            )
+            # Each server spells now() and false its own way.
+            return False if column.name in ("update_time", "disabled", "witnessed") else None
 
         options = {"compare_server_default": default_differs}
         options["include_name"] = lambda name, *_: name != "leaf_alloc_bucket"  # tested below
@@ -69,7 +65,7 @@ async def test_the_database_refuses_what_would_repeat_ids(store, store_url, stor
         "UPDATE leaf_alloc SET delta = 3, generation = 1": "tag restripe",
         "UPDATE leaf_alloc SET step = 0": "leaf_alloc_step",
         f"UPDATE leaf_alloc SET max_id = max_id + {2**63 - 1}": "range|leaf_alloc_max_id",
-        "UPDATE leaf_alloc SET witnessed = TRUE, state = 'live'": "leaf_alloc_states",
+        "UPDATE leaf_alloc SET state = 'witnessed'": "leaf_alloc_state",
         INSERT + "('b', 1, 10, 2, 2)": "leaf_alloc_stripe",
         INSERT + "('b', 1, 10, 0, 0)": "leaf_alloc_stripe",
         INSERT + "('b', -1, 10, 1, 0)": "leaf_alloc_max_id",
@@ -94,13 +90,11 @@ async def test_leafs_own_statements_work_and_the_watch_can_see_them(store, store
         assert digests[-1] != digests[-2]
     read = await store.rows()
     assert read.rows[0][:5] == ("order", 11, 20, 1, 0)
-    assert read.rows[0].identity in (read.identity, None)
+    assert read.rows[0].term is None
 
 
 def test_migrations_run_at_once_agree_on_one_store(cli, store_url):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: cli("migrate", stores=[store_url]), range(3)))
-    assert sql(store_url, f"SELECT * FROM {VERSION_TABLE}") == [
-        ("0001",)
-    ]  # so the first release starts
+    assert sql(store_url, f"SELECT * FROM {VERSION_TABLE}") == [(VERSIONS[-1],)]
     assert len(cli("master", "list", "--json", stores=[store_url]).json()) == 1

@@ -5,7 +5,6 @@ import pytest
 from segment_service.errors import StoreSetupError
 from segment_service.node.service import build_cluster
 from segment_service.settings import Settings
-from segment_service.stores.sql.schema import VERSIONS
 from tests.adoption.peers import make_tinyid, once, tinyid_reserves
 from tests.http.stocked import QUICK, scrape, stock
 from tests.release.stored import Stored
@@ -117,15 +116,15 @@ def test_tinyids_triggers_get_a_fixed_path_too(cli, postgres_url):
     query = "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE prosecdef"
     for (text,) in sql(postgres_url, query):
         old = text.replace("public.leaf_alloc", "leaf_alloc").replace("'pg_catalog'", "public")
-        sql(postgres_url, old)
-    sql(
-        postgres_url,
-        f"UPDATE segment_record SET value = replace(value, '\"{VERSIONS[-1]}\"', '\"0004\"')",
-    )
+        sql(postgres_url, old.replace("AND NOT witnessed", ""))
+    sql(postgres_url, "UPDATE segment_schema_version SET version_num = '0004'")
     assert owners_paths(postgres_url) == {"search_path=public, pg_temp"}
     cli("migrate", stores=[postgres_url])
     assert owners_paths(postgres_url) == {"search_path=pg_catalog, pg_temp"}
     assert once(tinyid_reserves, postgres_url, "order")
+    sql(postgres_url, "UPDATE leaf_alloc SET witnessed = TRUE")
+    with pytest.raises(Exception, match="segment-service"):
+        once(tinyid_reserves, postgres_url, "order")
 
 
 def test_a_witness_on_its_masters_server_is_not_the_level_witnessed(serve, new_store):

@@ -86,16 +86,23 @@ class SeriesGenerator(Generator):
         return next((known.halt() for known in states if known and known.state.halted), None)
 
     async def halts(self) -> list[str]:
+        if not self._can_be_reached():
+            return []
         return [halt for series in self.series.values() if (halt := await read_halt(series))]
 
     async def recover(self, skip: int | None) -> list[str]:
-        if not self.series:
+        if not self._can_be_reached():
             return []
         await self.context.cluster.witnesses.connect()
         done = [text for each in self.series.values() if (text := await each.keeper.resume(skip))]
         store = self.context.cluster.roster.need_home().store
         await update_record(store, LOST_KEY, lambda old: old and {"lost": False})
         return done
+
+    def _can_be_reached(self) -> bool:
+        """With the home lost or moving, the other masters must still be able to resume."""
+        home = self.context.cluster.roster.home
+        return bool(self.series) and home is not None and home.up
 
     def samples(self) -> list[Sample]:
         return [sample for series in self.series.values() for sample in _samples(series)]
