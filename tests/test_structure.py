@@ -22,6 +22,7 @@ LAYERS = """
     __init__
     settings stores
     records
+    safety
     cluster
     generators
     admin

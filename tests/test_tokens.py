@@ -5,6 +5,7 @@ import pytest
 
 from segment_service.errors import AuthError, BadInputError, ForbiddenError, UnavailableError
 from segment_service.node.service import Service
+from segment_service.records.stored import encode
 from segment_service.records.tokens import (
     PREFIX,
     create_token,
@@ -101,7 +102,7 @@ async def test_a_restore_does_not_revive_a_token_even_over_a_restart(start, sqli
     await eventually_async((first.settings.data_dir / "revoked-tokens").exists)
     await first.tokens.close()
     home, key = first.cluster.home, PREFIX + token.digest
-    assert await home.put(key, token.as_value(), (await home.records(key)).items[key].version)
+    assert await home.put(key, encode(token), (await home.records(key)).items[key].version)
 
     second = await start(sqlite_url)
     with pytest.raises(AuthError, match="revoked"):

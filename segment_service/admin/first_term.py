@@ -60,9 +60,12 @@ async def _carry_over(store: Store, read: Records) -> TermRecord:
         misses = doubt["lost"] or doubt["action"] == "skip"
         inquiry = record.new_inquiry(read.instance, read.now_ms, misses=misses)
         record = replace(record, inquiry=replace(inquiry, halted=doubt["was_halted"]))
-    if doubt or not trusted.matches(read.instance):
-        # The verdict must know who was running. Otherwise the list is left empty, since no server
-        # of an earlier release can reserve any more.
+    if not doubt and trusted.matches(read.instance):
+        # No server of an earlier release can reserve any more, so the list of nodes begins empty.
+        record = replace(
+            record, written_ms=record.written_ms and max(record.written_ms, read.now_ms)
+        )
+    else:  # the verdict must know who was running
         listed = {process: Listed(*beat) for process, beat in nodes["heartbeats"].items()}
         races = Races(store.address)
         while True:

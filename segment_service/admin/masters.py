@@ -17,7 +17,7 @@ from segment_service.errors import BadInputError, ConfigError, UnavailableError
 from segment_service.records.leases import LEASE_PREFIX, leases_by_key
 from segment_service.records.stored import decode, encode
 from segment_service.safety.rules import Loss
-from segment_service.stores.base import STORE_KEY, Change, Record, State, Store
+from segment_service.stores.base import STORE_KEY, Change, Record, Records, State, Store
 from segment_service.system.races import Races
 from segment_service.system.tasks import chunks, on_each
 
@@ -56,13 +56,19 @@ async def migrate(cluster: Cluster, *, adopt: bool = False) -> dict[Master, bool
     return upgraded
 
 
-async def _standing(store: Store) -> _Standing:
+async def name_store(store: Store) -> Records:
+    """Give it its UUID, before which it takes no record. Returns that and its list of masters."""
     while STORE_KEY not in (read := await store.records(STORE_KEY, MEMBERSHIP_KEY)).items:
         # A rewind during the first `migrate` can leave the list of masters, and take this record.
         listed = read.items.get(MEMBERSHIP_KEY)
         members = decode(MembershipRecord, listed.value).members if listed else {}
         former = [each for each, address in members.items() if address == store.address]
         await store.put(STORE_KEY, {"uuid": former[0] if former else str(uuid.uuid4())}, None)
+    return read
+
+
+async def _standing(store: Store) -> _Standing:
+    read = await name_store(store)
     own = read.items[STORE_KEY].value["uuid"]
     return _Standing(store, own, read.items.get(MEMBERSHIP_KEY), read.now_ms)
 

@@ -170,7 +170,6 @@ def test_counters_can_be_mended_while_a_store_is_halted(
         run("tag", "create", name)
     # What a dump looks like on another server, if it was taken while a node ran.
     identity = sql(postgres_url, "SELECT segment_identity()")[0][0]
-    sql(postgres_url, "UPDATE leaf_alloc SET identity = '1/1/1'")
     sql(postgres_url, f"UPDATE segment_record SET value = replace(value, '{identity}', '1/1/1')")
     with_masters([postgres_url], lambda cluster: hold(cluster, None))
     (file := tmp_path / "tags.csv").write_text("biz_tag,max_id\nb,200\nc,300\n")

@@ -254,7 +254,7 @@ async def test_a_tags_own_limits_override_the_settings(sqlite_url, set_up, node)
     service = await node(sqlite_url, threshold=1)
     assert await service.allocator.lease("order", 5000) == range(1, 51)
     await service.close()
-    [(counter,)] = sql(sqlite_url, "UPDATE leaf_alloc SET identity = 'other' RETURNING max_id")
+    [(counter,)] = sql(sqlite_url, "UPDATE leaf_alloc SET term = 'other' RETURNING max_id")
     assert await take(await node(sqlite_url)) == [counter + 777]
 
 

@@ -75,8 +75,8 @@ async def test_a_round_reads_its_share_of_rows_but_all_after_a_rewind(
     assert seen[-1] == 500
     sql(postgres_url, "ALTER FUNCTION segment_identity RENAME TO former_identity")
     sql(postgres_url, "CREATE FUNCTION segment_identity() RETURNS text RETURN 'another server'")
-    master.guard.process = "a running node"  # a command reaches no verdict
-    await master.handshake()
+    await master.guard.halt()
+    await master.guard.resume(1_000_000)
     assert await rows_at(1_000_000) == 500
 
 
@@ -86,10 +86,12 @@ async def test_a_node_writes_nothing_to_the_empty_table_of_a_restore(new_store, 
     service = await node(*urls, watch_interval=600)
     await service.records.put("pin/code/invite", {"tag": "order"}, None)
     master = service.cluster.listed[1]
-    outdated = await master.store.records("no such record")
+    outdated = await master.guard.read()
     sql(urls[1], "DELETE FROM segment_record")
     await service.records.catch_up()
+    master.guard.term = None
     assert "is empty" in await error_of(master.guard.follow(outdated))
+    assert "is empty" in await error_of(service.cluster.listed[1].store.put("token/1", {}, None))
     assert sql(urls[1], "SELECT count(*) FROM segment_record") == [(0,)]
 
 
@@ -134,7 +136,7 @@ async def test_a_master_that_returns_is_used_while_the_other_hangs(
     await eventually_async(lambda: not service.cluster.listed[1].up)
     pair[0].black_hole()
     request = asyncio.create_task(take(service))
-    await eventually_async(lambda: service.cluster.listed[0].avoid_until > 0)
+    await eventually_async(lambda: service.allocator._reserver._avoid_until)
     pair[1].heal()
     assert await request == [1]
 

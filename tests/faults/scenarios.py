@@ -62,6 +62,8 @@ def restore_pg_dump_and_lose_marks(cluster: Cluster):
     sql(postgres.admin_url, f"DROP DATABASE {database_of(url)} WITH (FORCE)")
     sql(postgres.admin_url, f"CREATE DATABASE {database_of(url)} OWNER {urlsplit(url).username}")
     psql(url, dump)
+    if cluster.guarded:  # no node remembers, so the store would halt
+        cluster.cli("recover", "--skip", 1_000_000)
     cluster.start_servers()
 
 

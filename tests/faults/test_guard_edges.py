@@ -57,10 +57,9 @@ def test_the_rest_of_the_identity_guards_when_a_part_cannot_be_read(
     for server in cluster.servers:
         shutil.rmtree(server.data_dir)
     psql(postgres_url, dump)
-    cluster.start_servers()
-    cluster.issue()
+    server = cluster.servers[0].start()
+    eventually(lambda: "is halted" in server.get(PATH).text)
     assert cluster.load.duplicates() == []
-    assert cluster.alarms()
 
 
 def test_a_different_database_behind_the_same_url_starts_above_the_marks(running, serve):

@@ -42,10 +42,14 @@ class Link(MemoryStore):
             raise UnavailableError(f"{self.address} is down")
         return statement(*arguments)
 
+    async def is_durable(self):
+        return self.site.durable
+
 
 class Site:
     def __init__(self):
         self.masters, self.witnesses, self.down, self.ids = [], [], set(), []
+        self.durable = True
         self._numbers = count()
 
     def now(self):
@@ -72,14 +76,14 @@ class Site:
         await cluster.witnesses.connect()
         return cluster
 
-    async def start(self, *, masters=None, witnesses=None, **settings):
-        """A server with an empty data directory."""
+    async def start(self, *, masters=None, witnesses=None, folder=None, **settings):
+        """A server, by default with an empty data directory."""
         number = next(self._numbers)
         service = Service(
             Settings(data_dir="/", **settings),
             stores=self.links(masters or self.masters),
             witnesses=self.links(self.witnesses if witnesses is None else witnesses),
-            folder=Disk(Random(0)),
+            folder=folder or Disk(Random(0)),
             random=Random(number),
             host=f"host{number}",
             wall=self.now,

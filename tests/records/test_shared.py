@@ -8,6 +8,7 @@ from segment_service.admin.home import move_home
 from segment_service.cluster.shared import SharedRecords
 from segment_service.errors import AuthError, ConfigError, UnavailableError
 from segment_service.records.pins import pin
+from segment_service.records.stored import encode
 from segment_service.records.tokens import create_token, list_tokens, revoke_token
 from tests.records.site import at_a_site
 
@@ -44,7 +45,7 @@ async def test_tokens_that_only_the_home_has_are_unknown_until_they_are_copied(s
         await server.tokens.check(secret)
     site.down.clear()
     await sleep(4)
-    assert site.masters[1].value(token.key) == token.as_value()
+    assert site.masters[1].value(token.key) == encode(token)
 
 
 @pytest.mark.parametrize("absent", [0, 1], ids=["the home", "another"])
@@ -64,7 +65,7 @@ async def test_a_master_that_was_down_catches_up_and_never_undoes_a_revocation(s
     with pytest.raises(AuthError, match="revoked"):
         await server.tokens.check(secret)
     await sleep(3)
-    assert (late.value(old.key)["revoked"], late.value(new.key)) == (True, new.as_value())
+    assert (late.value(old.key)["revoked"], late.value(new.key)) == (True, encode(new))
 
 
 @pytest.mark.parametrize("absent", [0, 1], ids=["the home", "another"])

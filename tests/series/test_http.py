@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
+from segment_service.admin.masters import name_store
 from segment_service.records.tokens import create_token
 from segment_service.stores.opening import open_store
 from tests.series.conftest import CONFIG
@@ -86,6 +87,7 @@ def test_a_bad_request_names_its_cause(server, line, options, status, cause):
 async def test_a_token_covers_only_its_series(sqlite_url, serve):
     store = open_store(sqlite_url)
     await store.migrate()
+    await name_store(store)
     secret, _ = await create_token(store, series=["order"])
     await store.close()
     config = f"auth = 'token'\n{CONFIG}[segment]\nwait = 20"

@@ -18,7 +18,7 @@ from segment_service.stores.base import (
     Store,
     not_migrated,
 )
-from segment_service.stores.instance import Instance
+from segment_service.stores.instance import Comeback, Instance
 from tests.simulation.memory_series import MemorySeries, SeriesStatements
 
 
@@ -42,6 +42,7 @@ class Database(SeriesStatements):
         self.address = address
         self.wall = wall
         self.timeline = 1
+        self.tables = 0  # how often maintenance has made them anew
         self.boot = self._now_ms()
         self.table, self.stored, self.claimed, self.migrated, self.series = EMPTY
         self.history = []  # a snapshot from before each change
@@ -50,7 +51,7 @@ class Database(SeriesStatements):
 
     @property
     def identity(self):
-        return f"{self.address}#{self.timeline}"
+        return f"{self.address}#{self.timeline}.{self.tables}"
 
     @property
     def instance(self):
@@ -197,6 +198,12 @@ class MemoryStore(Store):
         if self._closed:
             raise UnavailableError(f"{self.address} is closed")
         return statement(*arguments)
+
+    async def how_it_came_back(self, before, now):
+        servers = {each.identity.rpartition(".")[0] for each in (before, now)}
+        if before.identity != now.identity and len(servers) == 1:
+            return Comeback.UPKEEP
+        return await super().how_it_came_back(before, now)
 
     async def migrate(self, *, adopt=False):
         return await self._call(self.database.migrate)

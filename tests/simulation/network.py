@@ -4,7 +4,6 @@ from segment_service.errors import SegmentServiceError, StoreSetupError, Unavail
 from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.witness import SEAL_KEY
 from segment_service.stores.base import STORE_KEY, Row, Rows
-from segment_service.stores.instance import Comeback
 from segment_service.stores.series import Drawn, View
 from tests.simulation import audit
 from tests.simulation.excuses import ends_in
@@ -22,17 +21,12 @@ class Host(Database):
         super().__init__(name, lambda: EPOCH + world.scheduler.now + self.clock_error)
         self.path = Path()  # trouble here is trouble for every caller
         self.restarts = 0
-        self.tables = 0  # how often maintenance has made them anew
         self.wiped = False  # and not yet filled by a command
         self.twin, self.twin_users = None, []  # a second primary, and the nodes that reach it
         self.timeline += 1000 * copy_number
         self._writes += 1_000_000 * copy_number
         self.put(STORE_KEY, {"uuid": name}, None)  # one that reads well in a replay
         self.history.clear()
-
-    @property
-    def identity(self):
-        return f"{self.address}#{self.timeline}.{self.tables}"
 
     @property
     def uuid(self):
@@ -113,12 +107,6 @@ class Connection(MemoryStore):
         self.totals = {}  # the same for series
         self.seen_at = 0.0
         self.claimed = {}  # tag -> the highest end that this witness took from the process
-
-    async def how_it_came_back(self, before, now):
-        servers = {each.identity.partition(".")[0] for each in (before, now)}
-        if before.identity != now.identity and len(servers) == 1:
-            return Comeback.UPKEEP
-        return await super().how_it_came_back(before, now)
 
     async def is_durable(self):
         return self._world.plan.durable

@@ -102,4 +102,4 @@ async def test_the_end_of_a_layout_is_announced_and_then_an_error(world, caplog)
 async def test_an_unfit_layout_is_refused_at_start_and_not_pinned(world, options, words):
     with pytest.raises(ConfigError, match=words):
         await world.start(**options)
-    assert world.db.stored == {}
+    assert world.db.stored == world.blank.stored

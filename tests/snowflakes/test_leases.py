@@ -201,7 +201,7 @@ async def test_a_changed_layout_is_refused(world, change):
 async def test_a_lazy_start_leases_only_what_is_used(world):
     node = world.node(generators={"other": {}}, embedded=True)
     await node.flakes.start()
-    assert world.db.stored == {}
+    assert world.db.stored == world.blank.stored
     await asyncio.gather(*(node.take(name="other") for _ in range(64)))
     assert [(status.name, status.issued) for status in node.flakes.status()] == [("other", 640)]
     with pytest.raises(UnknownTagError):

@@ -13,5 +13,5 @@ async def test_two_starts_within_a_second_have_different_boots(running, opened):
     boots = []
     for _ in range(3):
         server.restart()
-        boots.append((await opened(url).records()).boot)
+        boots.append((await opened(url).records()).instance.boot)
     assert len(set(boots)) == 3

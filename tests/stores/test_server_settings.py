@@ -104,7 +104,7 @@ def test_no_stranger_s_function_runs_with_the_owner_s_rights(new_store, tmp_path
     # Any role could do this before PostgreSQL 15. It fits the call better than the built-in one.
     look_alike = "concat_ws(text, text, text, oid) RETURNS text"
     sql(url, f"CREATE FUNCTION public.{look_alike} LANGUAGE sql AS 'SELECT current_user::text'")
-    assert sql(url, "SELECT DISTINCT identity = segment_identity() FROM leaf_alloc") == [(True,)]
+    assert sql(url, "SELECT DISTINCT term = segment_identity() FROM leaf_alloc") == [(True,)]
     assert owners_paths(url) == {"search_path=pg_catalog, pg_temp"}
 
 

@@ -72,6 +72,7 @@ async def adopt(cluster: Cluster, found: Plan) -> None:
     if (name := found.tables[cluster.listed[0]]) != _TABLE:
         await store.transact(lambda each: each.run_sync(renaming.rename, name), _SECONDS)
     await store.migrate(adopt=True)
+    await master_admin.name_store(store)
     await update_sharing(store, peer=PEER)  # before any command can use the store
     await master_admin.migrate(cluster)
     await Tags(cluster).put_in_service(found.tags())
