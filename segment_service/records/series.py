@@ -9,7 +9,8 @@ from pydantic import Field
 from .pins import PIN_PREFIX
 from .stored import decode, encode
 
-SERIES_PINS = f"{PIN_PREFIX}series/"  # a series is pinned before it gets a head
+SERIES_PINS = f"{PIN_PREFIX}series/"
+USED_KEY = "local/series"  # a record, written before the first head, since a pin can be lost alone
 LOST_KEY = "series/lost"  # a record: the home was lost, so a series with no head may not be new
 
 

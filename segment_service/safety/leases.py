@@ -97,13 +97,14 @@ class LeaseGuard:
                 if guard.term is None and (error := guard.why_not()):
                     raise error
                 continue
-            fence = found_in(read, FENCE_KEY, Fence)
-            if term.loss_of(fence.term if fence else None) is Loss.WITNESSED:
-                if await self._witnesses.look() is not Majority.WHOLE:
+            fence, whole = found_in(read, FENCE_KEY, Fence), False
+            if rules.loss_of_leases(fence, term, whole=True) is Loss.WITNESSED:
+                if whole := await self._witnesses.look() is Majority.WHOLE:
+                    await self.recall()
+                elif term.needs_witnesses:
                     raise UnavailableError("too few witnesses can say which leases were lost")
-                await self.recall()
             witnessed = self._witnesses.must_claim(bool(fence and fence.witnessed))
-            if await _is_repaired(self._store, read, term, witnessed):
+            if await _is_repaired(self._store, read, term, witnessed, whole):
                 return read
 
     def mark(self, key: str, value: Value) -> None:
@@ -164,14 +165,14 @@ class LeaseGuard:
 
 
 async def _is_repaired(
-    store: RecordStore, read: Records, term: Term, witnessed: bool = False
+    store: RecordStore, read: Records, term: Term, witnessed: bool = False, whole: bool = False
 ) -> bool:
     """If not, try to store the repair."""
     fence = found_in(read, FENCE_KEY, Fence)
     if fence and (fence.term, fence.witnessed) == (term.name, witnessed):
         return True
-    new = replace(rules.repair_leases(fence, term, new_name(), read.now_ms), witnessed=witnessed)
-    await _store_fence(store, read, new)
+    new = rules.repair_leases(fence, term, whole, new_name(), read.now_ms)
+    await _store_fence(store, read, replace(new, witnessed=witnessed))
     return False
 
 

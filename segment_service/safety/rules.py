@@ -299,8 +299,13 @@ def widest_segment(counter: int, ceiling: int) -> int:
 # Worker ids
 
 
-def repair_leases(fence: Fence | None, term: Term, name: str, now_ms: int) -> Fence:
+def loss_of_leases(fence: Fence | None, term: Term, whole: bool) -> Loss:
     loss = term.loss_of(fence.term if fence else None)
+    return Loss.WITNESSED if loss and term.repaired and whole else loss
+
+
+def repair_leases(fence: Fence | None, term: Term, whole: bool, name: str, now_ms: int) -> Fence:
+    loss = loss_of_leases(fence, term, whole)
     fence = replace(fence, term=term.name) if fence else Fence(name, term.name)
     return fence_after(loss, fence, name, now_ms)
 
@@ -351,9 +356,8 @@ def note_loss(
     """First step: the term's loss goes into the head. `old` is None if there is no head."""
     loss, grace_ms = term.loss_of(old.term if old else None), round(1000 * settings.rewind_grace)
     state = replace(old or SeriesState(), term=term.name, measured=False)
-    if old is None and term.loss is Loss.BOUNDED:
-        # The head may have been lost. A node that remembers it must have time to say so.
-        state = replace(state, fence_ms=term.began_ms + grace_ms)
+    if old is None and term.loss is Loss.BOUNDED and now_ms < term.began_ms + grace_ms:
+        loss = Loss.BOUNDED  # a head that is missing so soon after a loss is not taken for new
     if loss >= Loss.STATED and term.skip > state.stated and not term.repaired:
         state = replace(state, stated=term.skip, imported=False)
     if loss >= Loss.BOUNDED:
@@ -432,6 +436,8 @@ def resume_series(
     A skip cannot stand in for one. An old primary may hold an entry whose number has gone to
     another key since, and only the application's own numbers show that.
     """
+    if not state.halted:  # a plain series that mends itself. The operator can only add to that
+        return SeriesRepair(replace(state, stated=max(state.stated, skip or 0)))
     if rules.ledger and not state.imported and (state.missing or skip is not None):
         return None
     amount = 0 if rules.ledger and skip is None else max(skip or 0, state.missing)

@@ -14,7 +14,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from segment_service.errors import UnavailableError
-from segment_service.records.series import LOST_KEY, SERIES_PINS, SeriesState
+from segment_service.records.series import LOST_KEY, SERIES_PINS, USED_KEY, SeriesState
+from segment_service.records.stored import update_record
 from segment_service.settings.model import SegmentSettings
 from segment_service.stores.base import Records, Store
 from segment_service.stores.series import Edit, View
@@ -50,7 +51,11 @@ def pinned_in(read: Records) -> list[str]:
 
 async def stored_series(store: Store) -> list[str]:
     """Where no series was ever used, a role may have no right to their tables."""
-    return await store.series.names() if pinned_in(await store.records(SERIES_PINS)) else []
+    return await store.series.names() if (await store.records(SERIES_PINS, USED_KEY)).items else []
+
+
+async def note_series_used(store: Store) -> None:
+    await update_record(store, USED_KEY, lambda _: {"used": True})
 
 
 async def store_repair(store: Store, name: str, view: View, repair: SeriesRepair) -> bool:
@@ -215,6 +220,7 @@ class SeriesGuard:
         if new is None or new.term != term.name:
             new = rules.note_loss(state, term, view.now_ms, self._settings)
         if state is None:
+            await note_series_used(guard.store)
             lost = (await guard.store.records(LOST_KEY)).items.get(LOST_KEY)
             new = replace(new, frozen=bool(lost and lost.value["lost"]))
         new = replace(new, witnessed=self._witnesses.must_claim(new.witnessed))

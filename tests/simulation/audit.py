@@ -38,11 +38,14 @@ def check_votes(server, tag, ids):
 
 def check_series(world, process, host, name):
     old, new = state_of(host.history[-1].series.get(name)), state_of(host.series[name])
+    if old.frozen and not new.frozen and process.node:
+        # A slow `move-home` froze the head after a second one had ended.
+        world.moves_raced |= sum(each.name.startswith("move") for each in world.commands) > 1
     if old.frozen or new.frozen or process.name.startswith("move"):
         return
     if new.halted > old.halted or new.skipped(0) > old.skipped(0):
         world.tally["series halts" if new.halted else "series skips"] += 1
-        if not (world.may_alarm or world.lost):
+        if not (world.may_alarm or world.lost or world.moves_raced):
             world.scheduler.fail("alarm", f"{process.name} halts or skips the series {name}")
 
 
@@ -50,7 +53,9 @@ def check_fence(world, process, host):
     stored = host.history[-1].stored.get(FENCE_KEY)
     before_ms = marshal.loads(stored[0])["rewound_ms"] if stored else 0
     is_raised = host.value(FENCE_KEY)["rewound_ms"] > before_ms
-    if is_raised and not process.name.startswith(("move", "replace")):
+    # A store that lost the list of masters joins as a stranger, which may have granted leases.
+    rejoins = not process.node and world.tally["rewind to before migrate"]
+    if is_raised and not (rejoins or process.name.startswith(("move", "replace"))):
         _alarm(world, "fence", f"{process.name} fences the worker ids")
 
 

@@ -92,8 +92,8 @@ class Command(Process):
         self.afterwards()
 
 
-async def attempt(world, work, *arguments):
-    command = Command(world, work.__name__, work, *arguments)
+async def attempt(world, work, *arguments, **options):
+    command = Command(world, work.__name__, work, *arguments, **options)
     while command.alive:
         await asyncio.sleep(0.1)
     return command.succeeded
@@ -113,6 +113,8 @@ async def insist(world, work, *arguments, **options):
             return
         if "rerun `master move-home`" in str(command.error) and not world.faults_end:
             await attempt(world, move_home, world.cluster().home)
+        if "Run `tag create` for it first" in str(command.error):
+            await attempt(world, make_whole, witnesses=options["witnesses"])
         if world.scheduler.now >= deadline:
             world.scheduler.fail("progress", f"{command.name} keeps failing: {command.error}")
         await asyncio.sleep(0.4)

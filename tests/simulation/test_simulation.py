@@ -22,7 +22,11 @@ OUTCOMES = {
     "rewind to before a tag",
     "rewind to before migrate",
     "comeback: go on",
+    "comeback: gap",
     "comeback: skip",
+    "rewind of a series",
+    "series halts",
+    "series skips",
     "comeback: halt",
     "recover",
 }

@@ -56,6 +56,7 @@ class World:
         self.highest = {}  # tag -> the highest counter that any master ever had
         self.advances = []  # (tag, to, the count of rewinds when the command began)
         self.restriped = set()
+        self.moves_raced = False
         self.rewinds = self.restarts = 0
         self.frozen = set()  # the servers that have been frozen for a round of the watch
         self.calm_until = 0.0  # no new fault before this

@@ -6,7 +6,8 @@ from segment_service.cluster.master import Master
 from segment_service.errors import UnavailableError
 from segment_service.records.series import LOST_KEY, SERIES_PINS, SeriesState
 from segment_service.records.stored import update_record
-from segment_service.safety.series import stored_series
+from segment_service.safety.rules import Loss
+from segment_service.safety.series import note_series_used, stored_series
 from segment_service.stores.series import Edit, SeriesStore, View
 from segment_service.system.races import Races
 
@@ -17,13 +18,15 @@ async def move_series(old: Master | None, new: Master, terms: dict[str, str]) ->
     `terms` maps the old home's term to the new one's. A head that bears another stays in doubt.
     """
     if old is None:
-        if (await new.store.records(SERIES_PINS)).items:
+        may_lack_pins = new.guard.term and new.guard.term.loss > Loss.WITNESSED
+        if may_lack_pins or (await new.store.records(SERIES_PINS)).items:
             await update_record(new.store, LOST_KEY, lambda _: {"lost": True})
         return
     source, target = old.store.series, new.store.series
     for name in await stored_series(old.store):
         view, state = await _freeze(source, name)
         if old is not new:
+            await note_series_used(new.store)
             await _copy(source, target, name, state)
             if (await source.read(name))[:2] != view[:2]:  # a failover, perhaps to an older copy
                 raise _disturbed(name)

@@ -93,7 +93,10 @@ class SeriesGenerator(Generator):
     async def recover(self, skip: int | None) -> list[str]:
         if not self._can_be_reached():
             return []
-        await self.context.cluster.witnesses.connect()
+        witnesses = self.context.cluster.witnesses
+        await witnesses.connect()
+        if witnesses.required and witnesses.why_no_majority():
+            return []  # the masters resume first, since `migrate` refills no witness before that
         done = [text for each in self.series.values() if (text := await each.keeper.resume(skip))]
         store = self.context.cluster.roster.need_home().store
         await update_record(store, LOST_KEY, lambda old: old and {"lost": False})

@@ -109,7 +109,7 @@ class Keeper:
             while True:
                 races.count_try()
                 known, view = await self.read(operator=True)
-                if not (known.state.halted or known.state.has_loss):
+                if not (known.state.halted or (known.state.has_loss and skip)):
                     return None
                 if not (repair := safety.resume_series(self.rules, known.state, skip, view.now_ms)):
                     return (
@@ -117,7 +117,8 @@ class Keeper:
                         " with the numbers and keys that your application holds"
                     )
                 if await self.edit(known, Edit(repair.weight, repair.state.text())):
-                    how = f"raised by {repair.weight:,}" if repair.weight else "kept as they are"
+                    raised = repair.weight or repair.state.stated
+                    how = f"raised by {raised:,}" if raised else "kept as they are"
                     return f"{self.name} resumed, with its counters {how}"
 
     def _is_in_term(self, known: CheckedHead) -> bool:
