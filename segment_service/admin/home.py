@@ -11,17 +11,18 @@ from segment_service.cluster.membership import (
     HOME_TRUST_SECONDS,
     LOCAL_PREFIX,
     MEMBERSHIP_KEY,
+    MembershipRecord,
 )
 from segment_service.errors import UnavailableError
 from segment_service.records.copies import is_shared, merge
 from segment_service.records.leases import FENCE_KEY, LOST_KEY, Fence, LostLeases
-from segment_service.records.stored import Value, decode, encode, update_record
+from segment_service.records.stored import Value, decode, encode, found_in, update_record
 from segment_service.safety.rules import Loss, Majority
 from segment_service.stores.base import STORE_KEY, Change, Row, Store
 from segment_service.system.tasks import chunks, on_each
 
 from .masters import find_member, need_all_but, replace_membership
-from .series.moving import move_series
+from .series.moving import StillOurs, move_series
 
 
 async def move_home(
@@ -45,6 +46,7 @@ async def move_home(
     await asyncio.sleep(seconds)
     await cluster.need_sound_counters()
     changes = [master.guard.changes for master in answering.values()]
+    still_ours = partial(_need_unchanged, list(answering.values()), record)
     # The move loses nothing, so what was repaired for the old home's term is so for the new one's.
     terms = {old.term_name or "": new.term_name or ""} if old else {}
     if old:
@@ -52,16 +54,22 @@ async def move_home(
         await old.leases.cut_off_writes()
     for master in answering.values():
         if master is not new:
-            await _copy_records(master.store, new.store, terms, only_shared=master is not old)
+            await _copy_records(master.store, new.store, terms, still_ours, master is not old)
     if not old:
         await _fence_lost_leases(cluster, new, lost_leases_seconds or 0, say)
     await _raise_counters(new, list(answering.values()))
-    await move_series(old, new, terms)
+    await move_series(old, new, terms, still_ours)
     await cluster.connect()
     if changes != [master.guard.changes for master in answering.values()]:
         raise UnavailableError("a master came back during the move", hint="Run the command again")
     moved = replace(record, home=target, moving=False, moves=record.moves + 1)
     await replace_membership(cluster, record, moved)
+
+
+async def _need_unchanged(masters: list[Master], ours: MembershipRecord) -> None:
+    for read in await on_each(masters, lambda master: master.store.records(MEMBERSHIP_KEY)):
+        if found_in(read, MEMBERSHIP_KEY, MembershipRecord) != ours:
+            raise UnavailableError("another command is moving the home. Try again")
 
 
 async def _fence_lost_leases(
@@ -83,9 +91,10 @@ async def _fence_lost_leases(
 
 
 async def _copy_records(
-    source: Store, target: Store, terms: dict[str, str], *, only_shared: bool
+    source: Store, target: Store, terms: dict[str, str], still_ours: StillOurs, only_shared: bool
 ) -> None:
     present = (await target.records("")).items
+    await still_ours()
     for key, record in (await source.records("")).items.items():
         if is_shared(key):  # the target may know of a revocation that the source does not
             if key not in present or present[key].value != record.value:

@@ -116,6 +116,8 @@ class LeaseGuard:
         if not (marks := dict(self._marks)):
             return False
         read = await self._store.records(TERM_KEY, *marks)
+        if TERM_KEY not in read.items:  # it went back once more, to before `migrate`
+            return True
         leases, term = leases_by_key(read), read.items[TERM_KEY].value["term"]["name"]
         # What was lost before that term began is behind its fence.
         return any(

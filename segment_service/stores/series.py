@@ -156,8 +156,8 @@ class SeriesStore(ABC):
         """Delete some counters of the periods before this one. True if more may be left."""
 
     @abstractmethod
-    async def erase(self, series: str) -> None:
-        """Delete the head, and then all else. Only for a store that is not the home."""
+    async def erase(self, condition: Condition) -> bool:
+        """Delete some counters and entries, for a move. True if more may be left."""
 
     @abstractmethod
     async def names(self) -> list[str]: ...

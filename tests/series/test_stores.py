@@ -160,6 +160,10 @@ async def test_counters_are_paged_dropped_and_erased(store):
     while await store.drop(condition, 3):
         pass
     assert await stored("s") == {each for each in counters if each.period == 3}
-    await store.erase("t")
+    assert not await store.erase(other._replace(least_total=9))
+    assert await stored("t")
+    while await store.erase(other):
+        pass
     assert (await stored("t"), await store.entries("t", None, None, 9)) == (set(), [])
-    assert await store.names() == ["s"]
+    assert await store.edit(other, Edit(-1)) == 0
+    assert await stored("s")

@@ -8,6 +8,7 @@ from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.term_record import TERM_KEY
 from segment_service.stores.base import State
 from tests.simulation.books import state_of
+from tests.simulation.excuses import SERIES
 
 
 def check_write(world, process, host, before):
@@ -38,14 +39,12 @@ def check_votes(server, tag, ids):
 
 def check_series(world, process, host, name):
     old, new = state_of(host.history[-1].series.get(name)), state_of(host.series[name])
-    if old.frozen and not new.frozen and process.node:
-        # A slow `move-home` froze the head after a second one had ended.
-        world.moves_raced |= sum(each.name.startswith("move") for each in world.commands) > 1
     if old.frozen or new.frozen or process.name.startswith("move"):
         return
     if new.halted > old.halted or new.skipped(0) > old.skipped(0):
         world.tally["series halts" if new.halted else "series skips"] += 1
-        if not (world.may_alarm or world.lost or world.moves_raced):
+        forgot = world.ledger.excuses.witnesses_forgot[SERIES]
+        if not (world.may_alarm or world.lost or forgot):
             world.scheduler.fail("alarm", f"{process.name} halts or skips the series {name}")
 
 

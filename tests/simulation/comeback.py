@@ -144,7 +144,7 @@ class Comeback:
         possible = [facts]
         if timely and not whole:
             possible.append(replace(facts, missed=True))
-        if any(fates[node] in ("stops", "outlives it") for node in timely) and not facts.missed:
+        if any(fates[node] in ("stops", "outlives it") for node in timely) and not lost_a_heartbeat:
             possible += [replace(each, remembered=True) for each in possible]
         return set(map(table.verdict, possible))
 

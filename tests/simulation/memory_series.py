@@ -44,8 +44,11 @@ class SeriesStatements:
             self._commit(series=self.series | {condition.series: old._replace(used=used)})
         return False
 
-    def erase(self, name):
-        self._commit(series={each: stored for each, stored in self.series.items() if each != name})
+    def erase(self, condition):
+        if self.holds(condition):
+            head = self.series[condition.series].head
+            self._commit(series=self.series | {condition.series: Stored(head)})
+        return False
 
     def holds(self, condition):
         total, revision, _ = self.series.get(condition.series, Stored()).head or (0, None, "")
@@ -98,8 +101,8 @@ class MemorySeries(SeriesStore):
     async def drop(self, condition, before):
         return await self._call(self._database.drop, condition, before)
 
-    async def erase(self, series):
-        await self._call(self._database.erase, series)
+    async def erase(self, condition):
+        return await self._call(self._database.erase, condition)
 
     async def names(self):
         return await self._call(self._database.series_names)

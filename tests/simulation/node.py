@@ -133,7 +133,7 @@ class Server(Process):
         must_claim = self.world.witnessed
         ids = await reserve_from(master, witnesses, tag, *arguments, **options)
         self.world.ledger.record(f"{tag} as reserved", ids, self.name, tag)
-        if must_claim:
+        if must_claim and ids:  # at the ceiling, a span may hold no ID of this stripe
             audit.check_votes(self, tag, ids)
         return ids
 

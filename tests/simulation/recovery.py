@@ -202,7 +202,7 @@ async def _check_series(world):
     for scope, key in [*ours.unanswered, *list(ours.invoices)[-8:]]:
         options = {"scope": scope, "key": key}
         await _ask(world, world.servers[0], "series", books.LEDGER, 1, _has_ids, options)
-    if not (world.may_alarm or world.lost or world.moves_raced):
+    if not (world.may_alarm or world.lost):
         ours.check_no_gap()
 
 

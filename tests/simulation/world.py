@@ -56,7 +56,6 @@ class World:
         self.highest = {}  # tag -> the highest counter that any master ever had
         self.advances = []  # (tag, to, the count of rewinds when the command began)
         self.restriped = set()
-        self.moves_raced = False
         self.rewinds = self.restarts = 0
         self.frozen = set()  # the servers that have been frozen for a round of the watch
         self.calm_until = 0.0  # no new fault before this
@@ -89,7 +88,8 @@ class World:
     @property
     def may_alarm(self):
         """A store that merely restarts is no cause while the first servers all still run."""
-        if self.rewinds or (self.lost and self.witnessed):  # its counters are left to be found
+        # What a lost master held is left to be found, by the witnesses or by the marks.
+        if self.rewinds or (self.lost and (self.witnessed or self.restarts)):
             return True
         if not self.plan.durable or (self.witnessed and not self.exact):
             return bool(self.restarts)

@@ -132,13 +132,12 @@ function calls.drop(ask)
   if holds(ask.condition) then drop(ask.before) end
 end
 
-function calls.erase()
+function calls.erase(ask)
+  if not holds(ask.condition) then return end
   drop('inf')
-  redis.call('UNLINK', head)
   for _, name in ipairs({'entries', 'order', 'voids', 'keys'}) do
     redis.call('UNLINK', prefix .. name)
   end
-  redis.call('SREM', 'segment:heads', ARGV[2])
 end
 
 function calls.entries(ask)

@@ -98,8 +98,9 @@ class RedisSeries(SeriesStore):
         )
         return False
 
-    async def erase(self, series: str) -> None:
-        await self._run("erase", series, None)
+    async def erase(self, condition: Condition) -> bool:
+        await self._run("erase", condition.series, {"condition": _condition(condition)})
+        return False
 
     async def names(self) -> list[str]:
         return sorted(await self._command("smembers", "segment:heads"))

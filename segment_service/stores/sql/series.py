@@ -180,13 +180,12 @@ class SqlSeries(SeriesStore):
 
         return bool(await self._guarded(condition, Edit(), work, PAGE))
 
-    async def erase(self, series: str) -> None:
-        await self._store.run(
-            lambda each: each.execute(sa.delete(heads).where(_HEAD.series == series))
-        )
-        for table in (counters_table, entries_table):
-            while await self._store.run(lambda each, t=table: delete_some(each, t, series)):  # type: ignore[misc]
-                pass
+    async def erase(self, condition: Condition) -> bool:
+        async def work(connection: AsyncConnection, total: int, now_ms: int) -> bool:
+            tables = (counters_table, entries_table)
+            return any([await delete_some(connection, each, condition.series) for each in tables])
+
+        return bool(await self._guarded(condition, Edit(), work, 2 * PAGE))
 
     async def _rows(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
         return (await self._store.run(lambda connection: connection.execute(query))).all()
