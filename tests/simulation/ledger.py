@@ -27,7 +27,9 @@ class Ledger:
                 self.fail_unless_excused("duplicate", detail, tag, twice)
         owners.update(fresh)
         self.count += len(ids)
-        self.digest = crc32(f"{self._scheduler.steps}{who}{len(ids)}{ids[0]}".encode(), self.digest)
+        self.digest = crc32(
+            f"{self._scheduler.steps}{who}{len(ids)}{ids[:1]}".encode(), self.digest
+        )
 
     def claim(self, space, slots, who):
         """Each slot may be used many times, but by one process only."""

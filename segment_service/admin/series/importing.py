@@ -14,6 +14,7 @@ from segment_service.core.series.periods import day_of
 from segment_service.errors import BadInputError, UnavailableError
 from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.keeper import Keeper
+from segment_service.records.series import SeriesState
 from segment_service.stores.series import Counter, CounterId, Edit, Entry, EntryId, View
 from segment_service.system.races import Races
 from segment_service.system.tasks import chunks
@@ -62,7 +63,7 @@ async def import_lines(
                 f"a server drew from {keeper} during the import: {error.text}",
                 hint="Part of the file was imported. Mend that line, and import again",
             ) from None
-        await apply(_plan_note)
+        await apply(partial(_plan_note, known.state))
     return dict(done)
 
 
@@ -129,8 +130,11 @@ def _plan_entries(lines: Sequence[FileLine], known: CheckedHead, view: View) -> 
     return Edit(len(new) + len(voids), entries=new or (), voids=voids or ())
 
 
-def _plan_note(known: CheckedHead, view: View) -> Edit:
+def _plan_note(before: SeriesState, known: CheckedHead, view: View) -> Edit:
     """`recover` asks whether a halted ledger has had an import."""
-    if known.state.halted and not known.state.imported:
-        return Edit(state=dataclasses.replace(known.state, imported=True).text())
-    return Edit()
+    state = known.state
+    if not state.halted or state.imported:
+        return Edit()
+    if state.ballot != before.ballot:  # the lines that were written before may be lost again
+        raise UnavailableError("the store came back during the import", hint="Import again")
+    return Edit(state=dataclasses.replace(state, imported=True).text())
