@@ -7,6 +7,7 @@ from itertools import combinations
 from segment_service.cluster.membership import MEMBERSHIP_KEY
 from segment_service.core.segment import MAX_ID
 from segment_service.errors import DisabledError, ExhaustedError, SegmentServiceError
+from segment_service.safety.term_record import TERM_KEY
 from segment_service.stores.base import STORE_KEY, State
 from tests.simulation import access, books, commands
 from tests.simulation.commands import DEADLINE, HAND_TAG, insist
@@ -136,7 +137,7 @@ async def _finish_commands(world):
 
 
 def _has_lost_something(world, host):
-    needed = [STORE_KEY, MEMBERSHIP_KEY] + [access.EVERYDAY_KEY] * world.plan.records
+    needed = [STORE_KEY, MEMBERSHIP_KEY, TERM_KEY] + [access.EVERYDAY_KEY] * world.plan.records
     return not ({*needed} <= host.stored.keys() and {*world.plan.tags} <= host.table.keys())
 
 
