@@ -135,13 +135,15 @@ async def _uncheck_rows(store: Store) -> None:
 
 async def _publish(record: MembershipRecord, listed: Sequence[_Standing], old_home: str) -> bool:
     """The old home goes first, so that of two commands at once only one gets any further."""
-    for each in sorted(listed, key=lambda each: (each.uuid != old_home, each.uuid)):
+    ordered = sorted(listed, key=lambda each: (each.uuid != old_home, each.uuid))
+    for each in ordered:
         version = each.stored.version if each.stored else None
         if each.membership == record or await each.store.put(
             MEMBERSHIP_KEY, encode(record), version
         ):
             continue
-        if (await _standing(each.store)).membership != record:  # a server may have passed it on
+        # A server may have passed our record on, but not to the store that it comes from.
+        if each is ordered[0] or (await _standing(each.store)).membership != record:
             return False
     return True
 
