@@ -251,7 +251,9 @@ def repair_tag(
     """The row as it must become."""
     if term.loss is Loss.UNKNOWN:
         serves = row.state in (State.LIVE, State.UNCHECKED)
-        return row._replace(state=State.HALTED) if serves else row
+        state = State.HALTED if serves else row.state
+        # Old marks bound nothing, but the operator's skip should start from them.
+        return row._replace(state=state, max_id=max(row.max_id, mark.counter))
     loss, fenced = loss_of_tag(row, mark, term, whole), row.fence_ms > now_ms
     if not loss and not fenced and row.term == term.name and row.state != State.HALTED:
         return row
@@ -268,10 +270,10 @@ def repair_tag(
     else:
         counter = highest
     new = row._replace(term=term.name, max_id=max(highest, min(counter, row.ceiling)))
-    if loss is Loss.BOUNDED or (loss and term.skip and not term.repaired):
+    if loss is Loss.BOUNDED:
         # The fence gives every node time to add its mark.
         new = new._replace(fence_ms=now_ms + round(1000 * settings.rewind_grace), widest=widest)
-    may_have_old_stripe = loss >= Loss.NONE_SEEN or new.fence_ms != row.fence_ms
+    may_have_old_stripe = loss >= Loss.STATED
     if row.state == State.HALTED or (row.state == State.LIVE and may_have_old_stripe):
         new = new._replace(state=State.UNCHECKED)
 

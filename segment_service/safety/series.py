@@ -162,11 +162,17 @@ class SeriesGuard:
         async with self.totals(name).lock:
             await self.read(name)
 
-    async def is_below_marks(self, store: Store, pinned: Iterable[str]) -> bool:
+    async def is_below_marks(self, store: Store, pinned: list[str]) -> bool:
         for name in dict.fromkeys([*pinned, *self._totals]):
             marked = self._marks.series(name).total
-            if marked and (await store.series.read(name)).total < marked:
+            if not (marked or name in pinned):
+                continue
+            view = await store.series.read(name)
+            if view.total < marked:
                 return True
+            if view.head and not self._witnesses.active:  # it may go back again before a verdict
+                ballot = SeriesState.parse(view.head.state).ballot
+                self._marks.see_series(name, view.total, ballot, 0)
         return False
 
     async def note_all(self, guard: Guard) -> list[str]:

@@ -156,7 +156,7 @@ def test_the_triggers_can_be_dropped_as_the_guide_says_and_come_back(new_store, 
     url = new_store(kind)
     make_leaf(url, ("order", 1, 3), ("one", 1, 3))
     command(*ADOPT, stores=[url])
-    undo = [f"DROP TRIGGER leaf_alloc_on_{event}" for event in ("insert", "update", "delete")]
+    undo = [f"DROP TRIGGER leaf_alloc_on_{event}" for event in ("update", "delete")]
     if kind == "postgres":
         undo = ["DROP FUNCTION leaf_alloc_guard() CASCADE"]
     for statement in (*undo, "DROP TABLE segment_schema_version"):

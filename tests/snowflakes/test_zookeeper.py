@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from segment_service.errors import ClockError, ConfigError
 from segment_service.generators.contract import Context
 from segment_service.generators.snowflake.generator import Snowflakes
 from segment_service.settings.model import Settings
-from tests.snowflakes.world import NO_WITNESSES, World
+from tests.snowflakes.world import World
 from tests.snowflakes.zookeeper import ZooKeeper
 from tests.support.waiting import eventually_async
 
@@ -138,4 +139,4 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "kazoo.client", None)
     settings = Settings(snowflake={"default": {"registry": "zookeeper://127.0.0.1/ids"}})
     with pytest.raises(ConfigError, match="zookeeper extra"):
-        Snowflakes(Context(settings, NO_WITNESSES, None, None))
+        Snowflakes(Context(settings, SimpleNamespace(home=None), None, None))
