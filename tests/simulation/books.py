@@ -14,7 +14,6 @@ SETTINGS = {
     PLAIN: {"format": "{scope}-{YY}{MM}{DD}-{n:04}", "reset": "day"},
     LEDGER: {"format": "{scope}/{n}", "ledger": True},
 }
-MARGIN = 9  # so small that it cannot hide a wrong shortfall
 
 
 def state_of(stored):

@@ -150,7 +150,7 @@ class Comeback:
 
     async def _judge(self, allowed, whole, timely):
         world = self.world
-        self.counters = dict(self.host.table)
+        self.counters, self.reservations = dict(self.host.table), self.host.reservations
         self._excuse(allowed, whole, timely)
         before = world.tally.copy()
         for _ in range(20):  # a round of the watch, the grace, and more rounds
@@ -167,7 +167,7 @@ class Comeback:
         return verdict
 
     def _has_reserved(self):
-        return any(row.max_id > self.counters[tag].max_id for tag, row in self.host.table.items())
+        return self.host.reservations > self.reservations
 
     def _excuse(self, allowed, whole, nodes):
         """Only a restore that every node at hand takes for sound, or a burst beyond the gap."""
@@ -181,7 +181,7 @@ class Comeback:
         if whole or allowed == {HALT}:
             return
         marks = (saved_total(node.disk, books.PLAIN) for node in nodes)
-        safe = max([books.total_in(host.series, books.PLAIN), *marks]) + books.MARGIN
+        safe = max([books.total_in(host.series, books.PLAIN), *marks]) + world.plan.margin
         if allowed & {GO_ON, GAP} or world.books.drawn[books.PLAIN] > safe:
             uncovered[SERIES] = [ANY_ID]
         if GO_ON in allowed:

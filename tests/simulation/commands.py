@@ -15,6 +15,7 @@ from segment_service.core.segment import MAX_ID
 from segment_service.errors import BadInputError, SegmentServiceError
 from segment_service.node.service import Service
 from segment_service.safety.marks import MarksFile
+from segment_service.safety.term_record import TERM_KEY
 from segment_service.settings import Settings
 from segment_service.stores.base import Change, Row
 from tests.simulation import access, books
@@ -181,9 +182,8 @@ async def answer_halt(world):
         return books.state_of(world.home().series.get(name)).halted
 
     def needs_a_skip():
-        servers = (each for each in world.servers if each.alive)
-        masters = (master for each in servers for master in each.service.cluster.listed)
-        return is_halted(books.PLAIN) or any(master.guard.halted for master in masters)
+        inquiries = ((host.value(TERM_KEY) or {}).get("inquiry") for host in world.listed)
+        return is_halted(books.PLAIN) or any(each and each["halted"] for each in inquiries)
 
     if is_halted(books.LEDGER):
         if world.deafness and world.random.random() < 0.5:  # as for a tag, and before any import

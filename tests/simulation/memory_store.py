@@ -46,6 +46,7 @@ class Database(SeriesStatements):
         self.boot = self._now_ms()
         self.table, self.stored, self.claimed, self.migrated, self.series = EMPTY
         self.history = []  # a snapshot from before each change
+        self.reservations = 0
         self.reserved = {}  # tag -> the end of its highest reservation, rewound or not
         self._writes = 0
 
@@ -94,6 +95,7 @@ class Database(SeriesStatements):
             return None
         row = row._replace(max_id=row.max_id + width, widest=max(row.widest, width))
         self._commit(table={**self.table, row.biz_tag: row})
+        self.reservations += 1
         self.reserved[row.biz_tag] = max(row.max_id, self.reserved.get(row.biz_tag, 0))
         return row.max_id
 

@@ -66,6 +66,7 @@ class Plan:
     records: bool  # tokens are needed, and short codes are issued
     series: bool
     deafness: float  # the share of invoice numbers that never reach their caller
+    margin: int  # of a series' skip; so small that it cannot hide a wrong shortfall
     latency: float
     store_timeout: float
     segment: dict
@@ -126,6 +127,7 @@ def plan_for(seed):
             "rewind_window": 10 if name == "comeback" else 900,
         },
         snowflake=snowflake,
+        margin=random.choice((1, 9)) if name == "series" else 9,
     )
 
 

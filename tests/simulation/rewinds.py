@@ -125,7 +125,7 @@ def _covers_series(world, host, series):
     for name, total in drawn.items():
         kept = books.total_in(series, name)
         seen = (max(kept, server.hosts[host].totals.get(name, 0)) for server in steady)
-        if total > kept and not any(total <= each + books.MARGIN for each in seen):
+        if total > kept and not any(total <= each + world.plan.margin for each in seen):
             return False
     if any(total > books.total_in(series, name) for name, total in drawn.items()):
         _keep_calm(world)

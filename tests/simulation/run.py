@@ -19,7 +19,7 @@ from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.snowflake import lease
 from segment_service.node import service
 from segment_service.safety import marks, rules
-from tests.simulation import books, commands, witnessed
+from tests.simulation import commands, witnessed
 from tests.simulation.access import GUESTS, NEVER_MADE
 from tests.simulation.comeback import Comeback
 from tests.simulation.faults import Faults
@@ -45,14 +45,14 @@ def run_seed(seed, trace=None):
     world = World(seed, trace)
     world.show(world.plan)
     scheduler = world.scheduler
-    with _logs_to(world), _scaled_down():
+    with _logs_to(world), _scaled_down(world.plan):
         scheduler.run(world.outside.create_task(_story(world)))
     fingerprint = f"{world.ledger.digest:08x}-{scheduler.steps}"
     return Outcome(scheduler.violation, world.ledger.count, scheduler.now, fingerprint, world.tally)
 
 
 @contextmanager
-def _scaled_down():
+def _scaled_down(plan):
     """Make the product's fixed sizes and times as small as the run's settings."""
     watched = partial(_reserve_in_a_server, reserving.reserve_from)
     constants = [
@@ -61,9 +61,9 @@ def _scaled_down():
         (home, "HOME_TRUST_SECONDS", 1.2),
         (sequence, "HOME_TRUST_SECONDS", 1.2),
         (cluster, "HOME_TRUST_SECONDS", 1.2),
-        (rules, "LEAST_MARGIN", books.MARGIN),
-        (rules, "BLIND_MARGIN", 3 * books.MARGIN),
-        (rules, "BURSTS_IN_MARGIN", 1),
+        (rules, "LEAST_MARGIN", plan.margin),
+        (rules, "BLIND_MARGIN", 3 * plan.margin),
+        (rules, "BURSTS_IN_MARGIN", int(plan.margin > 1)),
         (service, "GENERATORS", [SeriesGenerator]),  # so it makes only the kinds that run here
         (reserving, "reserve_from", watched),
         (sequence, "reserve_from", watched),

@@ -19,7 +19,7 @@ def a_skip_is_not_in_the_total(real, old, *rest):
     return rules.SeriesRepair(state, weight - (state.missing - old.missing))
 
 
-@bug(rules, "add_late_mark", "duplicate", _FAILOVERS)
+@bug(rules, "add_late_mark", "duplicate", plans("series", masters=1, margin=1))
 def a_late_mark_is_ignored(real, state, mark):
     return None
 
@@ -49,6 +49,6 @@ async def a_move_leaves_the_ledger(real, *arguments):
     yield []
 
 
-@bug(rules, "resume_series", "duplicate", plans("timelines", deafness=0.5))
+@bug(rules, "resume_series", "duplicate recovery", plans("timelines", deafness=0.5))
 def a_skip_needs_no_import(real, series_rules, state, *rest):
     return real(series_rules, replace(state, imported=True), *rest)
