@@ -7,7 +7,7 @@ from math import gcd
 from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.term_record import TERM_KEY
 from segment_service.stores.base import State
-from tests.simulation.books import LEDGER, state_of
+from tests.simulation.books import LEDGER, PLAIN, state_of
 from tests.simulation.excuses import SERIES
 
 
@@ -41,6 +41,10 @@ def check_series(world, process, host, name):
     old, new = state_of(host.history[-1].series.get(name)), state_of(host.series[name])
     if old.frozen or new.frozen or process.name.startswith("move"):
         return
+    if name == PLAIN and (skip := new.skipped(0) - old.skipped(0)) > 0:
+        if skip < world.books.least_skip:
+            world.scheduler.fail("verdict", f"{name} skips {skip}, less than a server saw it lose")
+        world.books.least_skip = 0
     if name == LEDGER and new.halted < old.halted and old.missing and not old.imported:
         world.scheduler.fail("recovery", f"{process.name} resumes a ledger that lacks entries")
     if new.halted > old.halted or new.skipped(0) > old.skipped(0):

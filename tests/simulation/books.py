@@ -32,6 +32,7 @@ class Books:
         self.unanswered = {}  # the scopes and keys that callers will try again
         self.drawn = dict.fromkeys(SETTINGS, 0)  # the highest total that a draw ever left
         self.skipped = False  # after `recover --skip`, a lost key may get a second number
+        self.least_skip = 0  # what running servers knew the last rewind to take of the orders
         self.keys = map(str, count())
         self._world = world
 

@@ -112,7 +112,7 @@ def _is_covered(world, host, table):
 
 def _covers_series(world, host, series):
     """Of any lost draw, a server that stays has seen all but the margin."""
-    if host is not world.home():
+    if not world.plan.series or host is not world.home():
         return True
     now, drawn = world.scheduler.now, world.books.drawn
     steady = [
@@ -130,6 +130,8 @@ def _covers_series(world, host, series):
     if any(total > books.total_in(series, name) for name, total in drawn.items()):
         _keep_calm(world)
         world.tally["rewind of a series"] += 1
+    marks = [each.service.cluster.series.totals(books.PLAIN).mark().total for each in steady]
+    world.books.least_skip = max(marks, default=0) - books.total_in(series, books.PLAIN)
     return True
 
 

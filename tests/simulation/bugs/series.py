@@ -19,7 +19,7 @@ def a_skip_is_not_in_the_total(real, old, *rest):
     return rules.SeriesRepair(state, weight - (state.missing - old.missing))
 
 
-@bug(rules, "add_late_mark", "duplicate", plans("series", masters=1, margin=1))
+@bug(rules, "add_late_mark", "duplicate verdict", plans("series", masters=1, margin=1))
 def a_late_mark_is_ignored(real, state, mark):
     return None
 

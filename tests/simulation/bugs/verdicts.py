@@ -61,9 +61,9 @@ def old_marks_count_as_memory(real, *arguments):
     return replace(word, remembers=word.used_before)
 
 
-@bug(Marks, "see_stop", "verdict", _TOGETHER)
-def a_clean_stop_is_not_noted(real, *arguments):
-    pass
+@bug(Guard, "leave", "verdict", _TOGETHER)
+async def a_clean_stop_is_not_noted(real, guard):
+    guard.process = ""
 
 
 @bug(Guard, "_inquiry", "verdict duplicate", _ALONE)
