@@ -188,14 +188,16 @@ class Cluster:
             return rows
         if refusal := self.refusal(tag):
             raise refusal
-        counted = stripes.current(rows)
-        live = {master: row for master, row in counted.items() if row.state == State.LIVE}
+        counted, live = stripes.current(rows), stripes.live(rows)
+        obstacle = stripes.obstacle(rows)
         # With every live row out of reach, the rows that wait are what the operator must hear of.
         waits = any(m.up and row.state == State.UNCHECKED for m, row in counted.items())
-        if live and not stripes.overlap(live) and (not waits or any(m.up for m in live)):
+        if waits and not any(m.up for m in live):
+            obstacle = stripes.overlap(stripes.unpaused(rows)) or State.UNCHECKED
+        if obstacle is None:
             return live
-        if overlap := stripes.overlap(_unpaused(counted)):
-            raise RowChangedError(overlap.text, hint=overlap.hint)
+        if isinstance(obstacle, UnavailableError):
+            raise RowChangedError(obstacle.text, hint=obstacle.hint)
         for master in counted:
             master.need_trust()
         if any(row.state in (State.UNCHECKED, State.HALTED) for row in counted.values()):
@@ -239,7 +241,7 @@ class Cluster:
 
     def row_changed(self, tag: str) -> None:
         rows = self.rows(tag)
-        overlap = stripes.overlap(_unpaused(stripes.current(rows)))
+        overlap = stripes.overlap(stripes.unpaused(rows))
         if overlap and overlap.text != self._overlaps.get(tag):
             log.error("%s", overlap)
             self._overlaps[tag] = overlap.text
@@ -368,11 +370,6 @@ def _is_plain(rows: stripes.Placed) -> bool:
         return False
     [row] = rows.values()
     return row.state == State.LIVE and not row.disabled
-
-
-def _unpaused(rows: stripes.Placed) -> dict[Master, Row]:
-    """Halfway through a restripe, paused rows may overlap, and that is no fault."""
-    return {master: row for master, row in rows.items() if row.state != State.PAUSED}
 
 
 def unknown_tag(tag: str) -> UnknownTagError:

@@ -32,6 +32,22 @@ def overlap(rows: Placed) -> UnavailableError | None:
     return None
 
 
+def live(rows: Placed) -> dict[Master, Row]:
+    return {master: row for master, row in current(rows).items() if row.state == State.LIVE}
+
+
+def unpaused(rows: Placed) -> dict[Master, Row]:
+    """Halfway through a restripe, paused rows may overlap, and that is no fault."""
+    return {master: row for master, row in current(rows).items() if row.state != State.PAUSED}
+
+
+def obstacle(rows: Placed) -> UnavailableError | State | None:
+    """What in a tag's own rows keeps it from serving: an overlap, or a state with none live."""
+    if serving := live(rows):
+        return overlap(serving)
+    return overlap(unpaused(rows)) or State(next(iter((current(rows) or rows).values())).state)
+
+
 def outdated(rows: Placed) -> dict[Master, Row]:
     """Rows that a restripe passed by, or a restore brought back. Every node must stop on them."""
     counted = current(rows)

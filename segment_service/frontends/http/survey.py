@@ -53,15 +53,13 @@ def blockage(tag: str, rows: stripes.Placed) -> Blockage | None:
     """A disabled tag has none: an operator wants it to refuse."""
     if not rows or is_disabled(rows):
         return None
-    counted = stripes.current(rows)
-    live = {master: row for master, row in counted.items() if row.state == State.LIVE}
-    unpaused = {master: row for master, row in counted.items() if row.state != State.PAUSED}
-    if overlap := stripes.overlap(live or unpaused):
-        return Blockage("stripes overlap", str(overlap))
-    if not live:
-        state = str(next(iter((counted or rows).values())).state)
-        return Blockage(state, f"tag {tag!r} is {state} in its masters. `doctor` says what to do")
-    if not room(live)[0]:
+    obstacle = stripes.obstacle(rows)
+    if isinstance(obstacle, State):
+        text = f"tag {tag!r} is {obstacle} in its masters. `doctor` says what to do"
+        return Blockage(str(obstacle), text)
+    if obstacle:
+        return Blockage("stripes overlap", str(obstacle))
+    if not room(stripes.live(rows))[0]:
         cure = "Raise the ceiling, or disable the tag"
         return Blockage("exhausted", f"tag {tag!r} has reached its ceiling. {cure}")
     return None
