@@ -13,9 +13,9 @@ from tests.support.sql import sql
 TAGS = 100_000
 PATH = "/segment/demo"
 NEW_TAGS = f"""
-    INSERT INTO leaf_alloc (biz_tag, max_id, step, ceiling, description, state, masters, identity)
+    INSERT INTO leaf_alloc (biz_tag, max_id, step, ceiling, description, state, masters, term)
     SELECT 'tenant-' || md5(n::text), 1 + n * 7919::bigint % 2000000000, 1000, 2147483648,
-        'Orders of tenant ' || n, state, masters, identity
+        'Orders of tenant ' || n, state, masters, term
     FROM leaf_alloc, generate_series(1, {TAGS - 1}) n
 """
 LISTS = {

@@ -30,9 +30,9 @@ SLICES = 10
 AT_ONCE, IN_TURN = 10_000, 500
 # Copies of a row that `tag create` made, since running that 100,000 times would take hours.
 NEW_TAGS = """
-    INSERT INTO leaf_alloc (biz_tag, max_id, step, state, masters, generation, identity)
-    SELECT 'tag-' || n, max_id, step, state, masters, generation, identity
-    FROM leaf_alloc, generate_series(1, {count}) n
+    INSERT INTO leaf_alloc
+    SELECT (json_populate_record(tag, json_build_object('biz_tag', 'tag-' || n))).*
+    FROM leaf_alloc tag, generate_series(1, {count}) n
 """
 
 

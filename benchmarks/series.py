@@ -68,7 +68,7 @@ def drawing(server, store: str, name: str, used: str = "", *, keys: bool = False
     """A contestant. Each run checks that the counters rose by a number for every reply."""
     script = Path(__file__).with_name("series.lua")
     ours = f"series = '{name}' AND scope >= 's' AND scope < 't'"
-    used = used or f"SELECT coalesce(sum(used), 0) FROM segment_series_counter WHERE {ours}"
+    used = used or f"SELECT coalesce(sum(numbers_used), 0) FROM segment_series_counter WHERE {ours}"
     options = {"WRK_COMMON": SCRIPT, "WRK_SCOPES": SCOPES}
 
     def run(seconds: int) -> Run:

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from ..errors import SegmentServiceError, UnavailableError
 
 _RETRY_SECONDS = 0.1
+_GATHERING_TURNS = 5  # of the loop, in which it sends the replies and reads the next requests
 
 
 class Request(Protocol):
@@ -70,6 +71,9 @@ class GroupCommit(Generic[R]):
             try:
                 await self._commit(group)
                 self._last_error = None
+                # Answered callers often ask again at once. Without them a group is half the size.
+                for _ in range(_GATHERING_TURNS if len(group) > 1 else 0):
+                    await asyncio.sleep(0)
             except UnavailableError as error:
                 self._last_error = error
                 await asyncio.sleep(_RETRY_SECONDS)

@@ -25,7 +25,6 @@ from .head import CheckedHead
 from .keeper import Keeper
 from .usage import Usage
 
-_GATHERING_TURNS = 5  # of the loop: enough to send a reply, and to read and route a request
 _GROUP_NUMBERS = 1000  # a group ends once it has this many
 
 
@@ -61,9 +60,6 @@ class Draws:
                 await self._draw(group)
         except (HaltedError, StoreSetupError) as error:
             fail(group, error)
-        # Answered callers often ask again at once, in time for the next group.
-        for _ in range(_GATHERING_TURNS * (len(group) > 1)):
-            await asyncio.sleep(0)
 
     async def _draw(self, group: list[Request]) -> None:
         keeper = self._keeper
