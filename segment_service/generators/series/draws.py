@@ -39,8 +39,10 @@ class Draws:
     def request(
         self, scope: str, day: date | None, count: int, key: str
     ) -> asyncio.Future[list[str]]:
-        loop = asyncio.get_running_loop()
-        now, may_at = loop.time(), self._keeper.may_change_at()
+        if not self._queue.busy:  # both are too slow to ask for with every request
+            self._loop, self._may_at = asyncio.get_running_loop(), self._keeper.may_change_at()
+        loop, may_at = self._loop, self._may_at
+        now = loop.time()
         # A process that has just started waits until the others know of it, and that is no fault.
         deadline = (may_at if now < may_at < math.inf else now) + self._wait
         self._queue.add(request := Request(scope, day, count, key, deadline, loop.create_future()))
@@ -54,7 +56,7 @@ class Draws:
         return f"no number from {self._keeper}: {cause}"
 
     async def _commit(self, waiting: list[Request]) -> None:
-        group = _first_group(waiting)
+        group, self._may_at = _first_group(waiting), self._keeper.may_change_at()
         try:
             async with self._keeper.lock:
                 await self._draw(group)
