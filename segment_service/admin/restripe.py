@@ -102,7 +102,7 @@ async def spread(
     # A new row begins at the tag's counter, since a rewind may leave no other row.
     model = model._replace(max_id=max(floor or 0, model.max_id))
     with _Progress(name, reached) as progress:
-        await _swap(progress, rows, model, plan, absent)
+        await _swap(progress, rows, model, plan, [*absent, *record.retired])
     for master in retired:
         if master not in remove:
             say(f"{master.address} was removed from this tag before, and stays retired")
@@ -155,8 +155,12 @@ async def _swap(
     rows = await _trusted_rows(reached, name)
     if len(rows) < len(reached) or any(row != _paused(row) for row in rows.values()):
         raise _interrupted(name)
-    if stripes.named(rows) - {master.uuid for master in reached} - set(absent):
-        raise _interrupted(name)  # a master has joined the tag meanwhile
+    known = stripes.named(rows)
+    for master in reached:  # a rewind may have taken a newcomer's name out of the row
+        await master.handshake()
+        known |= master.membership.members.keys() if master.membership else set()
+    if known - {master.uuid for master in reached} - set(absent):
+        raise _interrupted(name)  # a master has joined meanwhile
     highest = max(model.max_id, *(row.max_id for row in rows.values()))
     generation = max(row.generation for row in rows.values()) + 1
     names = " ".join(sorted(master.uuid for master in kept))

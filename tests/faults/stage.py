@@ -87,12 +87,12 @@ class Stage(contextlib.AsyncExitStack):
         self.numbers += await eventually_async(draw, ignoring=(UnavailableError,))
         return self.numbers[-1]
 
-    async def refusal(self, node, words, count=1):
+    async def refusal(self, node, words, count=1, kind="segment"):
         """Draws until it is refused with these words."""
 
         async def refused():
             try:
-                await self.draw_now(node, count)
+                await self.draw_now(node, count, kind)
             except UnavailableError as error:
                 return words in str(error) and str(error)
 

@@ -150,11 +150,11 @@ async def test_a_clean_switchover_halts_no_series(stage, new_store, has_witness)
     await off_loop(standby.server.promote)
     front.point_at(standby.server.admin_url)
     if has_witness:
-        await stage.refusal(nodes[0], "too few witnesses answer to say what it lost")
+        await stage.refusal(nodes[0], "too few witnesses answer to say what it lost", 1, "sequence")
         await asyncio.sleep(3 * stage.segment["rewind_grace"])
         await off_loop(link.heal)
     first = (await stage.draw(nodes[0], kind="sequence"))[0]
-    assert first == 3 if has_witness else first > 1_000_000
+    assert first in (range(3, 4) if has_witness else range(1_000_000, 2_000_000))
     assert await stage.number(nodes[1], "parcel") == "P3"
     assert await stage.number(nodes[0], "invoice", key="2") == "I3"
 

@@ -2,7 +2,6 @@ import gc
 import os
 import subprocess
 import sys
-import warnings
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -30,19 +29,6 @@ OUTCOMES = {
     "comeback: halt",
     "recover",
 }
-
-
-@pytest.fixture(autouse=True)
-def _collect_the_runs():
-    """A killed process leaves coroutines that never ran. Their warnings must not reach others."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
-        gc.freeze()
-        gc.disable()
-        yield
-        gc.collect()
-        gc.enable()
-        gc.unfreeze()
 
 
 def run_seed(seed, trace=None):

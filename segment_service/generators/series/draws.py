@@ -57,6 +57,7 @@ class Draws:
 
     async def _commit(self, waiting: list[Request]) -> None:
         group, self._may_at = _first_group(waiting), self._keeper.may_change_at()
+        await self._keeper.wait_until_known()  # outside the lock, which the guard needs meanwhile
         try:
             async with self._keeper.lock:
                 await self._draw(group)
