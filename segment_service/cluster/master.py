@@ -93,6 +93,8 @@ class Master:
         await self.leases.read()
         names = await self._series.note_all(self.guard)
         if term.needs_witnesses and self._says_it_is_home:
+            if names and self._witnesses.why_no_majority():
+                await self._witnesses.look()  # if they have forgotten, the guard asks again
             for name in names:  # before any witness may be filled or removed
                 await self._series.measure(name)
         if not self.table.is_scanned_in_term:

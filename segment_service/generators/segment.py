@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, cycle
 from typing import Literal
 
 from segment_service.cluster.reserving import Reserver
@@ -33,6 +33,7 @@ _RETRY_CAP = 5.0
 _RETRY_CAP_WITH_WAITERS = 0.2
 # Beginning many more would keep the loop from the store's answers until the callers time out.
 _MOST_LOADS = 1000
+_LANES = 20
 
 
 # Exactly the count; exactly the count in one range; or one range of at most the count.
@@ -79,7 +80,8 @@ class Allocator(Generator):
         self._random = context.random
         self._reserver = Reserver(cluster, watch)
         self._tasks = Background()
-        self._turns = asyncio.Semaphore(_MOST_LOADS)
+        # One semaphore takes quadratic time to wake the loads that a shared statement lets in.
+        self._turns = cycle([asyncio.Semaphore(_MOST_LOADS // _LANES) for _ in range(_LANES)])
         self._loaded_at = float("-inf")
         cluster.listeners.append(self)
 
@@ -213,7 +215,7 @@ class Allocator(Generator):
         began = buffer.load_began = loop.time()
         try:
             floor = max(buffer.ids.floor, self._floor(buffer.tag))
-            async with self._turns:
+            async with next(self._turns):
                 segment = await self._reserver.reserve(
                     buffer.tag, lambda row: self._width(buffer, row), floor
                 )
