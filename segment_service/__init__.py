@@ -21,6 +21,7 @@ from .errors import (
     StoreSetupError,
     UnavailableError,
     UnknownTagError,
+    VoidError,
 )
 
 __version__ = "0.2.0"
@@ -49,6 +50,7 @@ __all__ = [
     "StoreSetupError",
     "UnavailableError",
     "UnknownTagError",
+    "VoidError",
     "__version__",
     "decode",
 ]

@@ -92,6 +92,12 @@ class ConflictError(SegmentServiceError):
     status = 409
 
 
+class VoidError(ConflictError):
+    """The key's number is void, so no document may bear it."""
+
+    code = "void"
+
+
 class StoreSetupError(UnavailableError):
     """The store answered, but waiting will not help: a wrong password, database or schema."""
 
@@ -99,4 +105,4 @@ class StoreSetupError(UnavailableError):
 # The errors that travel over the wire, by their code.
 ERRORS: dict[str, type[SegmentServiceError]] = {
     each.code: each for each in SegmentServiceError.__subclasses__() if each is not ConfigError
-} | {ForbiddenError.code: ForbiddenError}
+} | {each.code: each for each in (ForbiddenError, VoidError)}

@@ -6,20 +6,23 @@ The term's record is written last, and no node starts without it. So a crash her
 import json
 from dataclasses import replace
 from typing import Any
+from unicodedata import is_normalized, normalize
 
 from segment_service.cluster.membership import MEMBERSHIP_KEY
+from segment_service.core.series.inputs import bare_key
 from segment_service.records.leases import FENCE_KEY
-from segment_service.records.series import SeriesState
+from segment_service.records.series import SERIES_PINS, Definition, SeriesState, definition_in
 from segment_service.records.stored import Value, encode, update_record
 from segment_service.safety.nodes import NODES_PREFIX, Listed, edit_list
 from segment_service.safety.rules import SeriesRepair, Term
-from segment_service.safety.series import store_repair, stored_series
+from segment_service.safety.series import pinned_in, store_repair
 from segment_service.safety.term_record import TERM_KEY, TermRecord, new_name
-from segment_service.stores.base import Records, Store
+from segment_service.stores.base import STORE_KEY, Records, Store
 from segment_service.stores.instance import UNREADABLE, Instance
 from segment_service.system.races import Races
 
 _NODES_KEY = "local/nodes"  # format 2's record of the trusted instance, its nodes and any doubt
+_LOST_KEY = "series/lost"  # in format 2: the home was lost, so a series with no head may not be new
 
 
 async def begin_first_term(store: Store) -> None:
@@ -53,8 +56,16 @@ async def _carry_over(store: Store, read: Records) -> TermRecord:
     record = TermRecord(Term(trusted.identity, nodes["written_ms"]), trusted, nodes["written_ms"])
     home = f"{membership['home']}/{membership['moves']}"
     await update_record(store, FENCE_KEY, lambda old: old and _fence_in_term(old, home, trusted))
-    for name in await stored_series(store):
-        await _bring_series(store, name, home, trusted, nodes["era"])
+    pins = await store.records(SERIES_PINS, _LOST_KEY, STORE_KEY)
+    is_home = pins.items[STORE_KEY].value["uuid"] == membership["home"]
+    for name in await store.series.names():
+        await _bring_series(store, name, pins, home, trusted, nodes["era"])
+    for name in pinned_in(pins) if is_home else ():
+        if not (view := await store.series.read(name)).head:  # it was declared, and not yet used
+            lost = _LOST_KEY in pins.items and pins.items[_LOST_KEY].value["lost"]
+            definition = await _definition(store, name, pins)
+            state = SeriesState(definition, trusted.identity, frozen=lost, old_totals=True)
+            await store_repair(store, name, view, SeriesRepair(state))
 
     if doubt := nodes["doubt"]:
         misses = doubt["lost"] or doubt["action"] == "skip"
@@ -95,7 +106,7 @@ def _fence_in_term(fence: Value, home: str, trusted: Instance) -> Value:
 
 
 async def _bring_series(
-    store: Store, name: str, home: str, trusted: Instance, era: int | None
+    store: Store, name: str, pins: Records, home: str, trusted: Instance, era: int | None
 ) -> None:
     races = Races(f"series {name!r}")
     while (view := await store.series.read(name)).head:
@@ -108,8 +119,33 @@ async def _bring_series(
         is_sound = place_home == home and (trusted.matches(Instance(*instance)) or only_restarted)
         state = replace(
             SeriesState.parse(view.head.state),
+            definition=await _definition(store, name, pins),
+            old_totals=True,
             term=trusted.identity,
             unseen=not is_sound,
             measured=is_sound,
         )
         await store_repair(store, name, view, SeriesRepair(state))
+
+
+async def _definition(store: Store, name: str, pins: Records) -> Definition | None:
+    """Format 2 had the settings in a pin alone, and took any scope and any key as it was sent."""
+    if not (pinned := definition_in(pins, name)):
+        return None
+    scopes: set[str] = set()
+    quoted_keys = False
+    async for counters in store.series.counters(name):
+        scopes.update(each.scope for each in counters)
+    async for entries in store.series.all_entries(name):
+        scopes.update(each.scope for each in entries)
+        quoted_keys = quoted_keys or any(e.key and e.key != bare_key(e.key) for e in entries)
+    spellings = {scope: scope for scope in sorted(scopes) if not is_normalized("NFC", scope)}
+    for scope in list(spellings):
+        if normalize("NFC", scope) not in scopes:
+            spellings.setdefault(normalize("NFC", scope), scope)
+    return replace(
+        pinned,
+        any_scope=any(scopes) and not pinned.rules().template.has_scope,
+        quoted_keys=quoted_keys,
+        spellings=spellings,
+    )

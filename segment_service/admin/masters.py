@@ -9,14 +9,17 @@ from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.master import Master
 from segment_service.cluster.membership import (
     MEMBERSHIP_KEY,
+    MOVED_KEY,
     MembershipRecord,
     newest,
+    refuse_if_moved,
 )
 from segment_service.cluster.roster import listed_twice
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
 from segment_service.records.leases import LEASE_PREFIX, leases_by_key
 from segment_service.records.stored import decode, encode
 from segment_service.safety.rules import Loss
+from segment_service.safety.series import stored_series
 from segment_service.stores.base import STORE_KEY, Change, Record, Records, State, Store
 from segment_service.system.races import Races
 from segment_service.system.tasks import chunks, on_each
@@ -38,17 +41,24 @@ class _Standing:
         return decode(MembershipRecord, self.stored.value) if self.stored else None
 
 
-async def migrate(cluster: Cluster, *, adopt: bool = False) -> dict[Master, bool]:
-    """Upgrade every listed store and make them one set of masters. Says which were upgraded."""
+async def migrate(
+    cluster: Cluster, *, adopt: bool = False, home: Store | None = None
+) -> dict[Master, bool]:
+    """Upgrade every listed store and make them one set of masters. Says which were upgraded.
+
+    If several were homes of their own, `home` is the one that stays so.
+    """
     await on_each(cluster.listed, lambda master: master.store.check_schema(or_older=True))
     upgraded = {master: await master.store.migrate(adopt=adopt) for master in cluster.listed}
+    for master in cluster.listed:
+        refuse_if_moved(master.address, await master.store.records(MOVED_KEY))
     races = Races("the list of masters")
     while True:
         races.count_try()
         listed = [await _standing(master.store) for master in cluster.listed]
         for each in listed:
             await begin_first_term(each.store)
-        if await _join(cluster, listed):
+        if await _join(cluster, listed, home):
             break
     await cluster.connect(may_judge=True)
     if cluster.witnesses.listed:
@@ -73,11 +83,11 @@ async def _standing(store: Store) -> _Standing:
     return _Standing(store, own, read.items.get(MEMBERSHIP_KEY), read.now_ms)
 
 
-async def _join(cluster: Cluster, listed: list[_Standing]) -> bool:
+async def _join(cluster: Cluster, listed: list[_Standing], home: Store | None) -> bool:
     copies = Counter(each.uuid for each in listed)
     if twins := [each.store.address for each in listed if copies[each.uuid] > 1]:
         raise listed_twice(twins)
-    memberships = newest(each.membership for each in listed if each.membership)
+    memberships = await _by_claim_to_the_home(listed, home)
     first = min(listed, key=lambda each: each.uuid)
     record = (
         memberships[0]
@@ -109,6 +119,29 @@ async def _join(cluster: Cluster, listed: list[_Standing]) -> bool:
             moves=record.moves + (len(memberships) > 1),
         )
     return await _publish(record, listed, record.home)
+
+
+async def _by_claim_to_the_home(
+    listed: list[_Standing], home: Store | None
+) -> list[MembershipRecord]:
+    """The clusters among these stores. The one with series keeps its home, and else the oldest."""
+    memberships = newest(each.membership for each in listed if each.membership)
+    if len(memberships) < 2:
+        return memberships
+    with_series = [
+        (record, each.store.address)
+        for record in memberships
+        for each in listed
+        if each.uuid == record.home and (each.store is home or await stored_series(each.store))
+    ]
+    if len(with_series) > 1:
+        raise ConfigError(
+            f"{with_series[0][1]} and {with_series[1][1]} both have series, and only one can be"
+            " the home. The other's would start again",
+            hint="Join an empty store in its place, and bring its tags and series over with"
+            " `tag export` and `series export`",
+        )
+    return sorted(memberships, key=lambda record: record not in [each for each, _ in with_series])
 
 
 async def _fence_other_homes_leases(cluster: Cluster, listed: list[_Standing], home: str) -> None:

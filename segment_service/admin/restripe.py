@@ -60,6 +60,7 @@ async def spread(
     floor: int | None,
     remove: Collection[Master],
     say: Callable[[str], None],
+    remainder: int = 0,
 ) -> tuple[list[Master], list[str]]:
     """Returns the masters that were reached, and the UUIDs of those that left the tag."""
     record, reached = await reach(cluster, floor, remove)
@@ -97,7 +98,7 @@ async def spread(
     model = next(iter((stripes.current(rows) or rows).values()))
     if (floor or 0) > model.ceiling:
         raise BadInputError(f"the floor is above the tag's ceiling, {model.ceiling}")
-    plan = striped(model._replace(max_id=0), kept, delta, 0)
+    plan = striped(model._replace(max_id=0), kept, delta, remainder)
 
     # A new row begins at the tag's counter, since a rewind may leave no other row.
     model = model._replace(max_id=max(floor or 0, model.max_id))

@@ -11,17 +11,23 @@ from dataclasses import replace
 
 from segment_service.cluster.cluster import Cluster
 from segment_service.cluster.membership import MEMBERSHIP_KEY
-from segment_service.cluster.reconcile import fill, read_counters
+from segment_service.cluster.reconcile import fill, fill_series, read_counters
 from segment_service.cluster.shared import SharedRecords
 from segment_service.errors import BadInputError, ConfigError, UnavailableError
 from segment_service.records.stored import Value, decode, encode, update_record
-from segment_service.safety import claims, totals
-from segment_service.safety.witness import SET_KEY, Raise, Witness, WitnessSet
+from segment_service.safety import claims
+from segment_service.safety.claims import Raise
+from segment_service.safety.panels import Everyone, Panel
+from segment_service.safety.witness import SET_KEY, Witness, WitnessSet
 from segment_service.stores.base import STORE_KEY, State
 from segment_service.stores.paging import edit_rows
 from segment_service.system.tasks import on_each
 
+from .series.witnessing import compare_old_totals, copy_new_series
 from .sharing import sharing_peer
+
+# Up to this many counters and entries are compared while the witnesses give no votes.
+MOST_ROWS_IN_A_PAUSE = 10_000
 
 
 def _raced() -> UnavailableError:
@@ -42,13 +48,15 @@ async def prepare(cluster: Cluster, *, may_require: bool) -> None:
             witness.store, STORE_KEY, lambda old: old or {"uuid": str(uuid.uuid4())}
         )
     await _connect(cluster, witnesses.listed)
+    await compare_old_totals(cluster)
     if any(not each.votes for each in witnesses.listed):
         await _change(cluster, witnesses.listed, [])
-    elif any(each.came_back for each in witnesses.listed) and not cluster.why_unverifiable():
+    if any(each.came_back for each in witnesses.listed) and not cluster.why_unverifiable():
         await _fill(cluster, witnesses.listed, await _counters(cluster), witnesses.listed)
     has_tags = any([await master.store.digests() for master in cluster.roster.members])
     if witnesses.required or (may_require and not has_tags and not await _peer(cluster)):
         await require(cluster)
+    await copy_new_series(cluster)
 
 
 async def require(cluster: Cluster) -> None:
@@ -104,8 +112,7 @@ async def _raise_masters(cluster: Cluster) -> None:
     witnesses, members = cluster.witnesses, cluster.roster.members
     await on_each(members, lambda master: master.table.scan(whole=True))
     tags = [
-        name.removeprefix(claims.ENTRY_PREFIX)
-        for name in await witnesses.names(claims.ENTRY_PREFIX)
+        name.removeprefix(claims.TAG_PREFIX) for name in await witnesses.names(claims.TAG_PREFIX)
     ]
     if lost := [tag for tag in tags if not cluster.rows(tag)]:
         raise ConfigError(
@@ -115,8 +122,9 @@ async def _raise_masters(cluster: Cluster) -> None:
     for master in members:
         rows = [row for row in master.table.rows.values() if row.state != State.RETIRED]
         await master.table.reread(await master.tags.learn_ends(rows))
-    for name in await witnesses.names(totals.ENTRY_PREFIX):
-        await cluster.series.measure(name.removeprefix(totals.ENTRY_PREFIX))
+    for name in await cluster.series.names():
+        await cluster.series.compare(name, Everyone(witnesses.voters(), witnesses.set))
+        await cluster.series.fill(name)
     await cluster.roster.need_home().leases.recall()
     await SharedRecords(cluster).catch_up()
 
@@ -157,13 +165,21 @@ async def _change(
             )
     counters = await _counters(cluster) if new else {}
     reached = [*new, *leaving]
+    for witness in (each for each in new if each.seal is None):
+        if not await witness.reseal():
+            raise _raced()
+    # Series can be long, so they are copied while draws go on, and only compared in the pause.
+    rows = await fill_series(cluster, Everyone(reached, old, votes_are_final=True)) if new else 0
     generation = (
         max([old.generation, *(each.seal.least_generation for each in reached if each.seal)]) + 1
     )
     for witness in reached:  # from here on, none of them confirms a range for the old set
         if not await witness.reseal(least_generation=generation):
             raise _raced()
-    await _fill(cluster, new, counters, reached)
+    if rows > MOST_ROWS_IN_A_PAUSE:  # then a new witness votes at once, and is whole only later
+        await on_each(new, lambda witness: fill(cluster, witness, counters, reached))
+    elif new:
+        await _fill(cluster, new, counters, reached, Everyone(reached, old, votes_are_final=True))
     await _publish(cluster, WitnessSet(generation, members, old.required_ms if new else 0), new)
 
 
@@ -178,11 +194,18 @@ async def _fill(
     targets: Sequence[Witness],
     counters: dict[str, Raise],
     sources: Sequence[Witness],
+    paused: Panel | None = None,
 ) -> None:
+    """`paused` has the witnesses of the old set and of the new, while none of them votes."""
+    instances = {each: each.instance for each in targets if each.came_back}
+    if paused:
+        await fill_series(cluster, paused, ripen=0)
+    else:
+        await fill_series(cluster, Everyone(targets, cluster.witnesses.set))
+
     async def make_whole(witness: Witness) -> None:
-        instance, came_back = witness.instance, witness.came_back
         await fill(cluster, witness, counters, sources)
-        if came_back and not await witness.seal_as_whole(instance):
+        if witness in instances and not await witness.seal_as_whole(instances[witness]):
             raise _raced()
 
     await on_each(targets, make_whole)

@@ -22,17 +22,27 @@ _CHOICES = """Nothing was changed. To resume, run one of:
     "--skip", type=int, metavar="N", help="Raise every counter in doubt by N, and resume."
 )
 @click.option("--exact", is_flag=True, help="The counters are right as they stand. Resume.")
+@click.option(
+    "--accept-loss",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --exact: also resume a ledger that is known to lack exactly N changes.",
+)
 @json_option
 @with_settings
-async def recover(settings: Settings, skip: int | None, exact: bool, as_json: bool) -> None:
+async def recover(
+    settings: Settings, skip: int | None, exact: bool, accept_loss: int | None, as_json: bool
+) -> None:
     """Say what is halted and why. With --skip or --exact, resume it."""
     if exact and skip is not None:
         raise click.UsageError("give --skip or --exact, not both")
+    if accept_loss and not exact:
+        raise click.UsageError("--accept-loss needs --exact")
     service, resumes = Service(settings), exact or skip is not None
     try:
         if not settings.stores:
             await prepare_default_store(service.cluster)
-        lines = await (_resume(service, skip) if resumes else _report(service))
+        lines = await (_resume(service, skip, accept_loss or 0) if resumes else _report(service))
         left = [text for each in service.generators.values() for text in await each.halts()]
         for master in service.cluster.listed:
             if master.error:
@@ -68,11 +78,12 @@ async def _report(service: Service) -> list[dict[str, Any]]:
     return lines
 
 
-async def _resume(service: Service, skip: int | None) -> list[dict[str, Any]]:
+async def _resume(service: Service, skip: int | None, accepted_loss: int) -> list[dict[str, Any]]:
     masters = await recovery.hold(service.cluster, skip)
     lines = []
     for kind, generator in service.generators.items():
-        lines += [{"subject": kind, "text": text} for text in await generator.recover(skip)]
+        resumed = await generator.recover(skip, accepted_loss)
+        lines += [{"subject": kind, "text": text} for text in resumed]
     await recovery.resume(masters, skip)
     done = "kept as they are" if skip is None else f"raised by {skip:,}"
     for master in masters:

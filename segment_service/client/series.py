@@ -8,7 +8,7 @@ from typing import Any
 from ..core.kinds import SERIES, Key
 from ..core.series.in_memory import draw_series
 from ..core.series.inputs import checked_text, parse_day
-from ..errors import BadInputError, ConflictError, UnknownTagError
+from ..errors import BadInputError, ConflictError, UnknownTagError, VoidError
 from .calls import Call
 from .generators import Shared
 from .memory import Memory
@@ -16,6 +16,7 @@ from .protocol import Request, request_to
 from .session import Session
 
 Day = datetime.date | str | None
+_VOID = object()
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class _Draw(Call[list[str]]):
             memory.state[place] = (numbers, self.date or str(datetime.date.today()))
             memory.state.update({(SERIES.name, self.name, each): self.scope for each in numbers})
         numbers, day = memory.state[place]
+        for number in numbers:
+            if (SERIES.name, self.name, number, _VOID) in memory.state:
+                raise VoidError(f"the key {self.key!r} already has {number!r}, which is void")
         if len(numbers) != self.count or self.date not in ("", day):
             raise ConflictError(f"the key {self.key!r} was used with another date or count")
         return list(numbers)
@@ -74,13 +78,14 @@ class _Void(Call[None]):
             raise ValueError
 
     async def embedded(self, service: Any) -> None:
-        ledger = service.generators[SERIES.name].named(self.name).ledger
+        ledger = (await service.series.named(self.name)).ledger
         await ledger.void(self.scope, self.number, self.reason)
 
     def in_memory(self, memory: Memory) -> None:
         scope = memory.state.get((SERIES.name, self.name, self.number))
         if scope is None or self.scope not in ("", scope):
             raise UnknownTagError(f"series {self.name!r} has not issued {self.number!r} to a key")
+        memory.state[SERIES.name, self.name, self.number, _VOID] = True
 
 
 class _Series(Shared):

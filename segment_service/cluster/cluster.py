@@ -56,14 +56,13 @@ class Cluster:
     ) -> None:
         self.settings = settings
         self.marks = marks
-        self.witnesses = Witnesses(witnesses)
+        self.witnesses = Witnesses(witnesses, random or Random())
         self.series = SeriesGuard(
             self._home_guard,
             HOME_TRUST_SECONDS,
             marks,
             self.witnesses,
             settings,
-            random or Random(),
         )
         self.listed = [
             Master(each, marks, settings, self.witnesses, self.series, self) for each in stores
@@ -156,6 +155,7 @@ class Cluster:
         return self.roster.need_home().guard
 
     async def close(self) -> None:
+        await self.series.close()
         await self.witnesses.close()
         await on_each(self.listed, lambda master: master.store.close())
 

@@ -1,8 +1,9 @@
 """One store as this node knows it: who it is, whether it answers, and the parts that follow it."""
 
 import asyncio
+from contextlib import suppress
 
-from segment_service.errors import UnavailableError
+from segment_service.errors import ConfigError, UnavailableError, UnknownTagError
 from segment_service.records.series import SERIES_PINS
 from segment_service.records.stored import encode, found_in, version_in
 from segment_service.safety.guard import Guard
@@ -15,7 +16,7 @@ from segment_service.safety.witnesses import Witnesses
 from segment_service.settings.model import SegmentSettings
 from segment_service.stores.base import Records, Store, not_migrated
 
-from .membership import MEMBERSHIP_KEY, MembershipRecord
+from .membership import MEMBERSHIP_KEY, MOVED_KEY, MembershipRecord, refuse_if_moved
 from .table import RowListener, Table
 
 
@@ -62,7 +63,8 @@ class Master:
         if self._last_read is None:
             await self.store.check_schema()
         began = asyncio.get_running_loop().time()
-        read = await self.guard.read(MEMBERSHIP_KEY, SERIES_PINS)
+        read = await self.guard.read(MEMBERSHIP_KEY, MOVED_KEY, SERIES_PINS)
+        refuse_if_moved(self.address, read)
         if (membership := found_in(read, MEMBERSHIP_KEY, MembershipRecord)) is None:
             raise not_migrated(self.address)
         if began < self.handshake_at:
@@ -85,30 +87,34 @@ class Master:
         if (found_in(read, SET_KEY, WitnessSet) or WitnessSet()).rank < witnesses.rank:
             await self.store.put(SET_KEY, encode(witnesses), version_in(read, SET_KEY))
 
-    async def repair_all(self) -> None:
-        """Finish the repairs of a new term. Whatever is in use is repaired when it is read."""
+    async def repair_all(self, seconds: float | None = None) -> None:
+        """Finish the repairs of a new term. Whatever is in use is repaired when it is read.
+
+        A series that takes over `seconds` to fill is left for a later call.
+        """
         term, changes = self.guard.term, self.guard.changes
         if term is None or term.repaired or self.guard.halted:
             return
         await self.leases.read()
-        names = await self._series.note_all(self.guard)
+        await self._series.note_all(self.guard)
+        filled = []
         if term.needs_witnesses and self._says_it_is_home:
-            if names and self._witnesses.why_no_majority():
+            if self._witnesses.why_no_majority():
                 await self._witnesses.look()  # if they have forgotten, the guard asks again
-            for name in names:  # before any witness may be filled or removed
-                await self._series.measure(name)
+            for name in await self._series.names():  # before any witness may be filled or removed
+                with suppress(UnknownTagError, ConfigError):  # it gives no number
+                    filled.append(await self._series.fill(name, seconds))
         if not self.table.is_scanned_in_term:
             await self.table.scan()
-        await self.guard.note_repaired(changes)
+        if all(filled):
+            await self.guard.note_repaired(changes)
 
     @property
     def _says_it_is_home(self) -> bool:
         return self.membership is not None and self.membership.has_home_at(self.uuid)
 
     async def _is_below_marks(self) -> bool:
-        if self._says_it_is_home and await self._series.is_below_marks(
-            self.store, self.series_names
-        ):
+        if self._says_it_is_home and await self._series.shows_a_loss(self.store, self.series_names):
             return True
         return await self.leases.is_below_marks() or await self.tags.is_below_marks()
 

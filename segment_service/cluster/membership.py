@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from segment_service.errors import StoreSetupError
 from segment_service.stores.base import STORE_KEY, Records, Store, not_migrated
 
 MEMBERSHIP_KEY = "cluster"
 LOCAL_PREFIX = "local/"  # records about one store, which stay there when the home moves
+MOVED_KEY = LOCAL_PREFIX + "moved"  # in a store that `move` has left: {"to": an address}
 HOME_TRUST_SECONDS = 5.0  # how long a store counts as the home after it last said so
 
 
@@ -42,6 +44,14 @@ def newest(records: Iterable[MembershipRecord]) -> list[MembershipRecord]:
     """The current record of each cluster among these, the oldest cluster first."""
     current = {each.id: each for each in sorted(records, key=lambda each: each.rank)}
     return sorted(current.values(), key=lambda each: (each.founded_ms, each.id))
+
+
+def refuse_if_moved(address: str, read: Records) -> None:
+    if moved := read.items.get(MOVED_KEY):
+        raise StoreSetupError(
+            f"{address} has moved to {moved.value['to']}, and serves no more",
+            hint="Name the new store, in SEGMENT_STORES, in `stores` or with --store",
+        )
 
 
 async def read_records(store: Store, *prefixes: str) -> Records:

@@ -6,12 +6,17 @@ down or has gone back in time itself.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from itertools import islice
 
 from segment_service.errors import UnavailableError
 from segment_service.safety import claims
-from segment_service.safety.witness import Entry, Raise, Witness, merged, raising_to
+from segment_service.safety.claims import Raise, Slots, merged, raising_to
+from segment_service.safety.copies import COUNTER_PREFIX
+from segment_service.safety.panels import Everyone, Panel
+from segment_service.safety.series import RIPEN_SECONDS
+from segment_service.safety.witness import Witness
 from segment_service.stores.base import Row, State
 from segment_service.system.tasks import on_each
 
@@ -21,17 +26,19 @@ from .master import Master
 log = logging.getLogger(__name__)
 
 _TAGS_PER_ROUND = 1000
+# The names before and after those of the series' counters, which `fill_series` copies.
+_OTHER_NAMES = (("", COUNTER_PREFIX), (claims.beyond(COUNTER_PREFIX), "~"))
 _IDLE_TAGS_PER_ROUND = 200
 
 
-def entries_of(cluster: Cluster, tags: list[str]) -> dict[str, Entry]:
+def entries_of(cluster: Cluster, tags: list[str]) -> dict[str, Slots]:
     """What the masters' rows, as last seen, say that a witness should hold at least."""
     entries = {}
     for tag in tags:
         rows = [row for master, row in cluster.rows(tag).items() if _has_issued(master, row)]
         if rows:
-            entry = merged(claims.entry_for(row.stripe, row.max_id) for row in rows)
-            entries[claims.entry_name(tag)] = entry
+            entry = merged(claims.floor_at(row.stripe, row.max_id) for row in rows)
+            entries[claims.tag_name(tag)] = entry
     return entries
 
 
@@ -58,21 +65,36 @@ async def read_counters(cluster: Cluster) -> dict[str, Raise] | None:
 async def fill(
     cluster: Cluster, witness: Witness, counters: dict[str, Raise], others: Sequence[Witness]
 ) -> None:
-    """Give a witness all that makes it whole: the counters, others' entries, leases and series."""
+    """With `fill_series`, all that makes a witness whole: tags, leases, and what others hold."""
     await witness.fill(counters)
-    for other in others:
-        if other is not witness:
-            await witness.fill(_raises(await other.read(await other.store.claim_names())))
-    home = cluster.roster.need_home()
-    changes = home.guard.changes
-    raises = await home.leases.for_witnesses() | await cluster.series.for_witnesses(home.store)
-    await cluster.handshake(home)
-    if changes != home.guard.changes or not (home.guard.term and home.guard.term.repaired):
-        raise UnavailableError(f"{home.address} came back meanwhile", hint="Try again")
+    for other in (each for each in others if each is not witness):
+        for after, before in _OTHER_NAMES:
+            async for page in other.pages(after, before):
+                await witness.fill(_raises(page))
+    async with _sound_home(cluster) as home:
+        raises = await home.leases.for_witnesses()
     await witness.fill(raises)
 
 
-def _raises(entries: dict[str, Entry]) -> dict[str, Raise]:
+async def fill_series(cluster: Cluster, panel: Panel, ripen: float = RIPEN_SECONDS) -> int:
+    """Returns how many counters and entries that compared."""
+    series = cluster.series
+    async with _sound_home(cluster):
+        return sum([await series.compare(name, panel, ripen) for name in await series.names(panel)])
+
+
+@asynccontextmanager
+async def _sound_home(cluster: Cluster) -> AsyncIterator[Master]:
+    """Raises at the end unless the home was repaired throughout."""
+    home = cluster.roster.need_home()
+    changes = home.guard.changes
+    yield home
+    await cluster.handshake(home)
+    if changes != home.guard.changes or not (home.guard.term and home.guard.term.repaired):
+        raise UnavailableError(f"{home.address} came back meanwhile", hint="Try again")
+
+
+def _raises(entries: dict[str, Slots]) -> dict[str, Raise]:
     return {name: raising_to(entry) for name, entry in entries.items()}
 
 
@@ -81,7 +103,7 @@ class Reconciler:
         self._cluster = cluster
         self._witnesses = cluster.witnesses
         self._sweep: list[str] = []  # idle tags that have not had their turn yet
-        self._ripening: list[tuple[float, dict[str, Entry]]] = []
+        self._ripening: list[tuple[float, dict[str, Slots]]] = []
 
     async def round(self) -> None:
         cluster, witnesses = self._cluster, self._witnesses
@@ -105,7 +127,9 @@ class Reconciler:
         if not witness.came_back or (counters := await read_counters(self._cluster)) is None:
             return
         await asyncio.sleep(self._cluster.settings.store_timeout)  # as in `round`
-        await fill(self._cluster, witness, counters, witnesses.voters())
+        voters = list(dict.fromkeys([witness, *witnesses.voters()]))
+        await fill_series(self._cluster, Everyone(voters, witnesses.set))
+        await fill(self._cluster, witness, counters, voters)
         await witness.handshake()
         if (
             witness.instance == instance

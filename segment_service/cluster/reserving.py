@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Collection
 
 from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
+from segment_service.safety import claims
 from segment_service.safety.witnesses import Witnesses
 from segment_service.stores.base import Change, Row, State
 from segment_service.system.races import Races
@@ -45,8 +46,10 @@ async def reserve_from(
         must_claim = row.witnessed or witnesses.active
         if must_claim and (error := witnesses.why_no_majority()):
             raise RowChangedError(error.text, hint=error.hint)
-        if witnesses.active and not table.has_reserved(tag):
-            await master.tags.learn_ends([row])  # so that no range is wasted on finding a rewind
+        if witnesses.active and (ordered or not table.has_reserved(tag)):
+            # A witness takes claims in any order, so this is what keeps /sequence's. For a
+            # segment it only spares the range that would be wasted on finding a rewind.
+            await master.tags.learn_ends([row], ordered)
         if (counter := await master.tags.reserve(row, width)) is None:
             await table.reread([tag])
             continue
@@ -59,14 +62,15 @@ async def reserve_from(
 
 
 async def claim(master: Master, witnesses: Witnesses, row: Row, span: range, ordered: bool) -> bool:
+    name = claims.tag_name(row.biz_tag)
+    ours = claims.Span(claims.slot_of(row.stripe), span.start, span.stop, ordered)
     try:
-        end = await witnesses.claim(row.biz_tag, row.stripe, span, ordered)
+        refused, ends = await witnesses.claim({name: ours})
     except UnavailableError as error:
         raise RowChangedError(error.text, hint=error.hint) from None
-    if end is not None:
-        # Another node was quicker, or the counter went back. The next try tells which.
-        master.tags.note_end(row, end)
-    return end is None
+    if refused:  # the counter went back, or a fill was quicker. The next try tells which
+        master.tags.note_end(row, claims.end_in(ends[name], row.stripe, ordered))
+    return not refused
 
 
 def exhausted(row: Row) -> ExhaustedError:

@@ -46,6 +46,7 @@ class Watch:
         witnesses_seen = [rounds.next for rounds in self._witness_rounds.values()]
         if witnesses_seen:
             self._tasks.spawn(Rounds().run(self._reconcile, self._interval, _LEAST_PAUSE))
+            self._tasks.spawn(self._sweep_series())
         for witness, rounds in self._witness_rounds.items():
             follow = partial(self._follow_witness, witness)
             self._tasks.spawn(rounds.run(follow, self._interval, _LEAST_PAUSE))
@@ -149,7 +150,7 @@ class Watch:
     async def _repair(self, master: Master) -> None:
         """The master serves what is repaired, even if this node cannot repair the rest."""
         try:
-            await master.repair_all()
+            await master.repair_all(self._cluster.settings.watch_interval / 2)
             self._report((master, "repair"), None)
         except UnavailableError as error:
             text = f"{master.address} came back, and is not yet repaired whole: {error}"
@@ -203,6 +204,13 @@ class Watch:
     async def _reconcile(self) -> None:
         with suppress(UnavailableError):
             await self._reconciler.round()
+
+    async def _sweep_series(self) -> None:
+        async def sweep() -> None:
+            with suppress(UnavailableError):
+                await self._cluster.series.sweep()
+
+        await Rounds().run(sweep, lambda: self._cluster.settings.store_timeout, _LEAST_PAUSE)
 
     async def _verify_stripes(self) -> None:
         """Apart from the rounds, so that a frozen master does not hold up another's watch."""

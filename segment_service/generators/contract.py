@@ -32,6 +32,7 @@ class Context:
     watch: Watch
     records: RecordStore
     embedded: bool = False
+    has_default_store: bool = False
     wall: Callable[[], float] = time.time
     monotonic: Callable[[], float] = time.monotonic
     host: str = field(default_factory=socket.gethostname)
@@ -112,7 +113,7 @@ class Generator(ABC):
         """What waits for `recover`, and why. It changes nothing."""
         return []
 
-    async def recover(self, skip: int | None, /) -> list[str]:
+    async def recover(self, skip: int | None, accepted_loss: int, /) -> list[str]:
         """Resume what is halted, and say what was done. None means that the counters are exact."""
         return []
 

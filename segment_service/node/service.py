@@ -19,6 +19,7 @@ from segment_service.generators.contract import Context, Generator, Options
 from segment_service.generators.kinds import GENERATORS
 from segment_service.generators.segment import Allocator
 from segment_service.generators.sequence import Sequences
+from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.snowflake.generator import Snowflakes
 from segment_service.records.access import Tokens
 from segment_service.safety.marks import MarksFile
@@ -33,6 +34,11 @@ from .callers import Callers, Tally
 DEMO_TAG = "demo"
 
 
+def store_urls(settings: Settings) -> Sequence[str]:
+    """The stores in the settings, or else the SQLite file in the data directory."""
+    return settings.stores or [f"sqlite:///{quote(str(settings.data_dir / 'ids.db'))}"]
+
+
 def build_cluster(
     settings: Settings,
     stores: Sequence[Store] | None = None,
@@ -40,10 +46,8 @@ def build_cluster(
     witnesses: Sequence[Store] | None = None,
     random: Random | None = None,
 ) -> Cluster:
-    """By default over the stores in the settings, or else the SQLite file in the data directory."""
     if stores is None:
-        urls = settings.stores or [f"sqlite:///{quote(str(settings.data_dir / 'ids.db'))}"]
-        stores = [open_store(url, settings.segment.store_timeout) for url in urls]
+        stores = [open_store(url, settings.segment.store_timeout) for url in store_urls(settings)]
     if witnesses is None:
         witnesses = [open_store(url, settings.segment.store_timeout) for url in settings.witnesses]
     marks = MarksFile(folder or DataDir(settings.data_dir))
@@ -81,19 +85,19 @@ class Service:
         self.callers = Callers()
         self.records = SharedRecords(cluster)
         self.tokens = Tokens(self.records, settings.segment.watch_interval, folder)
-        context = Context(
-            settings, cluster, self.watch, self.records, embedded, random=random, **machine
-        )
+        self._has_default_store = not settings.stores and stores is None
+        parts = (settings, cluster, self.watch, self.records)
+        context = Context(*parts, embedded, self._has_default_store, random=random, **machine)
         # These have routes or statistics beyond the contract's.
         self.allocator = context.get(Allocator)
         self.sequences = context.get(Sequences)
         self.codes = context.get(Codes)
         self.snowflakes = context.get(Snowflakes)
+        self.series = context.get(SeriesGenerator)
         for made_by in GENERATORS:
             context.get(made_by)
         self.generators: dict[str, Generator] = context.generators
         self._embedded = embedded
-        self._has_default_store = not settings.stores and stores is None
 
     async def issue(
         self,

@@ -16,7 +16,7 @@ from .pins import is_pin_key
 from .stored import Value
 from .tokens import PREFIX, digest_in, merge_tokens
 
-Entry = dict[str, list[Any]]
+Slots = dict[str, list[Any]]
 
 _REVOKED = [f"revoked/{digit}" for digit in "0123456789abcdef"]  # by a digest's first digit
 _PIN_SLOT = "pin"
@@ -37,9 +37,9 @@ def merge(key: str, one: Value | None, other: Value) -> Value:
 
 
 class Witnesses(Protocol):
-    async def read(self, names: Sequence[str], /) -> dict[str, Entry]: ...
+    async def read(self, names: Sequence[str], /) -> dict[str, Slots]: ...
 
-    async def update(self, name: str, edit: Callable[[Entry], Entry | None], /) -> bool: ...
+    async def update(self, name: str, edit: Callable[[Slots], Slots | None], /) -> bool: ...
 
 
 class WitnessedRecords:
@@ -48,7 +48,7 @@ class WitnessedRecords:
     def __init__(self, witnesses: Witnesses) -> None:
         self.pins: dict[str, Value] = {}
         self._witnesses = witnesses
-        self._entries: dict[str, Entry] = {}  # as last read
+        self._entries: dict[str, Slots] = {}  # as last read
         self._revoked: set[str] = set()
 
     async def read(self, pins: Iterable[str], *, revocations: bool) -> None:
@@ -69,7 +69,7 @@ class WitnessedRecords:
 
     async def write(self, values: dict[str, Value]) -> None:
         """Add the pins and revocations among these that the last read did not show."""
-        wanted: dict[str, Entry] = defaultdict(dict)
+        wanted: dict[str, Slots] = defaultdict(dict)
         for key, value in values.items():
             if is_pin_key(key):
                 # The highest list wins in a witness, so the oldest pin gets the highest number.
@@ -88,6 +88,6 @@ def _slot_of(key: str) -> str:
     return digest_in(key)[:32]
 
 
-def _with(slots: Entry, entry: Entry | None) -> Entry:
+def _with(slots: Slots, entry: Slots | None) -> Slots:
     entry = entry or {}
     return entry | {slot: max(value, entry.get(slot, value)) for slot, value in slots.items()}

@@ -29,10 +29,10 @@ from segment_service.stores.base import Record, Records, RecordStore
 from segment_service.system.races import Races
 
 from . import rules
+from .claims import Raise, Slots
 from .guard import Guard
 from .rules import Loss, Majority, Term
 from .term_record import TERM_KEY, new_name
-from .witness import Entry, Raise
 from .witnesses import Witnesses
 
 log = logging.getLogger(__name__)
@@ -213,5 +213,5 @@ def _recalled(key: str, claim: Claim, value: Value | None) -> Value | None:
     return encode(forgotten)
 
 
-def _covering(lease: WorkerLease, entry: Entry) -> Entry:
+def _covering(lease: WorkerLease, entry: Slots) -> Slots:
     return entry | Claim.of(entry).covering(lease).as_entry()

@@ -45,7 +45,7 @@ class TagMark(NamedTuple):
 
 class SeriesMark(NamedTuple):
     total: Number = 0
-    ballot: Number = 0
+    measured_ms: Number = 0
     burst: Number = 0  # the most that the total grew in one watch interval
 
 
@@ -113,10 +113,12 @@ class Marks:
             self.all.tags[tag] = self.unsaved.tags[tag] = new
             self._file.changed.set()
 
-    def see_series(self, name: str, total: int, ballot: int, burst: int) -> None:
+    def see_series(self, name: str, total: int, measured_ms: int, burst: int) -> None:
         old = self.series(name)
-        if total > old.total or ballot > old.ballot or burst > old.burst:
-            new = SeriesMark(max(total, old.total), max(ballot, old.ballot), max(burst, old.burst))
+        if total > old.total or measured_ms > old.measured_ms or burst > old.burst:
+            new = SeriesMark(
+                max(total, old.total), max(measured_ms, old.measured_ms), max(burst, old.burst)
+            )
             self.all.series[name] = self.unsaved.series[name] = new
             self._file.changed.set()
 
@@ -248,8 +250,8 @@ def _from_format_2(name: str, memory: Memory) -> tuple[str, Memory]:
         return name, Memory(contact=Contact(written_ms=ms, contact_ms=ms))
     if name.startswith("series/"):
         _, series, place = name.split("/", 2)
-        total, ballot = memory.tags[f"series/{series}"]
+        total, measured_ms = memory.tags[f"series/{series}"]
         return HOME_PREFIX + place, Memory(
-            series={series: SeriesMark(total, ballot, min(total, 1))}
+            series={series: SeriesMark(total, measured_ms, min(total, 1))}
         )
     return name, memory

@@ -22,7 +22,7 @@ Each repair puts its thing beyond all that may have been issued:
 | Loss      | Tag                      | Worker ids | Plain series         | Ledger             |
 |-----------|--------------------------|------------|----------------------|--------------------|
 | None      | Goes on                  | Open       | Goes on              | Goes on            |
-| Witnessed | Raised to their end      | Open       | Skips any shortfall  | Halts at any       |
+| Witnessed | Raised to their end      | Open       | Raised to theirs     | Filled from them   |
 | Stated    | Adds the operator's skip | Fenced     | Adds that skip       | Halts after a skip |
 | None seen | Adds the gap             | Fenced     | Goes on              | Goes on            |
 | Bounded   | Marks, plus the gap      | Fenced     | Shortfall and margin | Halts              |
@@ -38,18 +38,22 @@ as Bounded, with no new term.
 
 docs/guarantees.md has the same tables for users, and the three kinds of case that are left.
 `guard.py` gathers the evidence; `tags.py`, `leases.py` and `series.py` carry out the repairs.
+`claims.py` and `ledgers.py` have the rules by which witnesses accept each number once.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
+from segment_service.core.segment import MAX_ID
 from segment_service.core.series.rules import Rules
 from segment_service.records.leases import Fence
 from segment_service.records.series import SeriesState
 from segment_service.settings.model import SegmentSettings
 from segment_service.stores.base import Row, State
 from segment_service.stores.instance import Comeback
+from segment_service.stores.series import Entry
 
 from .marks import Contact, SeriesMark, TagMark
 
@@ -59,7 +63,6 @@ GAPS_IN_ROOM = 100  # so one rewind costs a tag at most 1% of the room below its
 BURSTS_IN_MARGIN = 100
 LEAST_MARGIN = 1000
 BLIND_MARGIN = 100_000  # where no node has a mark for the series
-BALLOTS_KEPT = 8
 _CLOCK_SLACK_MS = 600_000  # the lost server's clock may have been in the next period already
 
 
@@ -327,24 +330,13 @@ def fence_after(loss: Loss, fence: Fence, name: str, now_ms: int) -> Fence:
 
 # Series
 #
-# Each change adds to a series' total at least as much as it adds to any one counter, and marks and
-# witnesses remember the total. So the total's shortfall bounds what any one scope has lost. A plain
-# series skips that far in every scope. A ledger halts, since it cannot guess its lost entries.
+# Whole witnesses hold a series itself, and the master is filled from them. Otherwise there is its
+# total, which marks remember. Each change adds to it at least as much as it adds to any one
+# counter, so its shortfall bounds what any one scope has lost. A plain series skips that far in
+# every scope. A ledger halts, since it cannot guess its lost entries. Its total counts its changes:
+# each entry, each void and each skipped number.
 #
-# The repair has three steps, since only the last needs the series' settings, which a node may lack.
-
-
-class Confirmed(NamedTuple):
-    """What the witnesses remember of a series."""
-
-    ballot: int = 0  # only its draws can be confirmed
-    total: int = 0  # the highest of the last ballot that confirmed any
-    bases: tuple[tuple[int, int], ...] = ()  # such ballots and their bases, the newest first
-
-    def built_on(self, state: SeriesState, total: int) -> int:
-        """How much of a head's total later ballots built on. The rest was never confirmed."""
-        later = [base for ballot, base in self.bases if ballot > state.ballot]
-        return min(total, *later, state.base if len(later) == BALLOTS_KEPT else total)
+# The repair has three steps, since the nodes must have time to add their marks before the last.
 
 
 class SeriesRepair(NamedTuple):
@@ -353,13 +345,13 @@ class SeriesRepair(NamedTuple):
 
 
 def note_loss(
-    old: SeriesState | None, term: Term, now_ms: int, settings: SegmentSettings
+    old: SeriesState, term: Term, whole: bool, now_ms: int, settings: SegmentSettings
 ) -> SeriesState:
-    """First step: the term's loss goes into the head. `old` is None if there is no head."""
-    loss, grace_ms = term.loss_of(old.term if old else None), round(1000 * settings.rewind_grace)
-    state = replace(old or SeriesState(), term=term.name, measured=False)
-    if old is None and term.loss is Loss.BOUNDED and now_ms < term.began_ms + grace_ms:
-        loss = Loss.BOUNDED  # a head that is missing so soon after a loss is not taken for new
+    """First step: the term's loss goes into the head."""
+    loss, grace_ms = term.loss_of(old.term), round(1000 * settings.rewind_grace)
+    state = replace(old, term=term.name, measured=False)
+    if loss is Loss.WITNESSED or (term.repaired and whole):
+        return replace(state, filled=False)
     if loss >= Loss.STATED and term.skip > state.stated and not term.repaired:
         state = replace(state, stated=term.skip, imported=False)
     if loss >= Loss.BOUNDED:
@@ -367,54 +359,60 @@ def note_loss(
     return replace(state, halted=True) if loss is Loss.UNKNOWN else state
 
 
+def note_behind(state: SeriesState) -> SeriesState:
+    """In place of the first step: the witnesses hold something that the master lacks."""
+    return replace(state, filled=False, measured=False) if state.filled else state
+
+
 def measure_loss(
     old: SeriesState,
     total: int,
     mark: SeriesMark,
-    confirmed: Confirmed,
-    whole: bool,
-    ballot: int,
-    fence_ms: int,
+    witnesses: Majority | None,
+    now_ms: int,
+    settings: SegmentSettings,
 ) -> SeriesRepair:
-    """Second step: find the shortfall. Marks and witnesses must have been read before the head."""
-    assert ballot > max(old.ballot, mark.ballot)
-    known, built_on = max(mark.total, confirmed.total), confirmed.built_on(old, total)
-    lost = max(0, known - built_on)
-    went_back = lost > 0 or old.frozen or (mark.total > 0 and mark.ballot > old.ballot)
+    """Second step: find the shortfall. The mark must have been taken before the head was read.
+
+    `witnesses` is None if there are none.
+    """
+    whole, fence_ms = witnesses is Majority.WHOLE, now_ms + round(1000 * settings.rewind_grace)
+    lost = max(0, mark.total - total)
+    is_older = mark.total > 0 and mark.measured_ms > old.measured_ms
+    went_back = lost > 0 or is_older or old.frozen or not old.filled
     state = replace(
         old,
         measured=True,
-        ballot=ballot,
-        base=known if whole else max(known, total),
+        # By the clock, so that a time that a rewind lost never comes again.
+        measured_ms=max(old.measured_ms + 1, mark.measured_ms + 1, now_ms),
+        base=MAX_ID if whole and not old.has_loss else total + lost,
+        filled=witnesses is None or not (went_back or old.unseen),
         frozen=False,
-        missing=old.missing + lost,
-        imported=old.imported and not lost,
         fence_ms=min(old.fence_ms, fence_ms),  # in case the store's clock was set back
     )
-    if went_back and not whole:
-        state = replace(state, unseen=True, imported=False, fence_ms=fence_ms)
+    if went_back and (old.unseen or not whole):
+        state = replace(state, missing=old.missing + lost, unseen=True, fence_ms=fence_ms)
+        state = replace(state, imported=False)
     if old.frozen and not whole and not mark.total:  # a copy of any age, and nobody remembers
         state = replace(state, halted=True)
     if state.unseen:
         state = replace(state, burst=max(state.burst, mark.burst))
-    # A loss counts twice: once for what was lost, and once for the skip that will make up for it.
-    # The bound then also holds if the abandoned copy of the store comes back.
-    weight = max(0, known - total) + (total - built_on) + lost
-    assert total + weight >= known
-    return SeriesRepair(state, weight)
+    return SeriesRepair(state, lost)
 
 
-def add_late_mark(state: SeriesState, mark: SeriesMark) -> SeriesRepair | None:
-    """This node may remember more of an earlier ballot than the one that measured."""
-    if mark.ballot >= state.ballot:
+def add_late_mark(state: SeriesState, total: int, mark: SeriesMark) -> SeriesRepair | None:
+    """This node may remember more than the one that measured."""
+    if mark.measured_ms >= state.measured_ms:
         return None
     burst = max(state.burst, mark.burst)
     if (lost := mark.total - state.base) > 0:
         state = replace(state, base=mark.total, missing=state.missing + lost, imported=False)
-        return SeriesRepair(replace(state, unseen=True, burst=burst), 2 * lost)
-    return (
-        SeriesRepair(replace(state, burst=burst)) if state.unseen and burst > state.burst else None
-    )
+        return SeriesRepair(replace(state, unseen=True, burst=burst), lost)
+    if state.unseen and burst > state.burst:
+        return SeriesRepair(replace(state, burst=burst))
+    if state.base == MAX_ID and total < mark.total:  # the witnesses have it, so nothing is lost
+        return SeriesRepair(state, mark.total - total)
+    return None
 
 
 def make_up_for_loss(rules: Rules, state: SeriesState, now_ms: int) -> SeriesRepair | None:
@@ -426,23 +424,39 @@ def make_up_for_loss(rules: Rules, state: SeriesState, now_ms: int) -> SeriesRep
         return SeriesRepair(replace(state, halted=True, imported=False))
     if now_ms < state.fence_ms:
         return None
-    margin = max(state.stated, _margin(rules, state.burst) if state.unseen else 0)
-    return SeriesRepair(state.skipping(state.missing + margin, _last_period(rules, now_ms)), margin)
+    amount = state.missing + max(state.stated, _margin(rules, state.burst) if state.unseen else 0)
+    return SeriesRepair(state.skipping(amount, _last_period(rules, now_ms)), amount)
+
+
+def changes_in(removed: Sequence[Entry], added: Sequence[Entry]) -> int:
+    """How many entries and voids an edit of a ledger brings."""
+    old = {each.id: each for each in removed}
+    new_entries = sum(each.id not in old or each.key != old[each.id].key for each in added)
+    return new_entries + sum(bool(each.void) for each in added)
+
+
+def restore_changes(state: SeriesState, count: int) -> SeriesRepair:
+    """An import or a fill counts a ledger's known loss down. The total has that part already."""
+    restored = min(count, state.missing) if state.has_ledger else 0
+    return SeriesRepair(replace(state, missing=state.missing - restored), count - restored)
 
 
 def resume_series(
-    rules: Rules, state: SeriesState, skip: int | None, now_ms: int
+    rules: Rules, state: SeriesState, skip: int | None, accepted: int, now_ms: int
 ) -> SeriesRepair | None:
-    """What `recover` does in place of the last step. None if a ledger needs an import first.
+    """What `recover` does in place of the last step. None if a ledger must stay halted.
 
-    A skip cannot stand in for one. An old primary may hold an entry whose number has gone to
+    A skip cannot stand in for an import. An old primary may hold an entry whose number has gone to
     another key since, and only the application's own numbers show that.
     """
     if not state.halted:  # a plain series that mends itself. The operator can only add to that
         return SeriesRepair(replace(state, stated=max(state.stated, skip or 0)))
-    if rules.ledger and not state.imported and (state.missing or skip is not None):
+    if rules.ledger and skip is None:
+        is_complete = state.missing in (0, accepted)
+        return SeriesRepair(state.skipping(0, 0)) if is_complete else None
+    if rules.ledger and not state.imported:
         return None
-    amount = 0 if rules.ledger and skip is None else max(skip or 0, state.missing)
+    amount = max(skip or 0, state.missing)
     return SeriesRepair(state.skipping(amount, _last_period(rules, now_ms)), amount)
 
 

@@ -126,9 +126,9 @@ class TagGuard:
         # A fence that went up meanwhile may be for the very rewind that this range came from.
         return counter if before == (guard.changes, self._last_fence_ms(tag)) else None
 
-    async def learn_ends(self, rows: Sequence[Row]) -> list[str]:
+    async def learn_ends(self, rows: Sequence[Row], ordered: bool = False) -> list[str]:
         """Ask the witnesses. Returns the tags whose counters were below their ends."""
-        ends = await self._witnesses.ends(rows) if rows else []
+        ends = await self._witnesses.ends(rows, ordered) if rows else []
         for row, end in zip(rows, ends, strict=True):
             self.note_end(row, end)
         return [row.biz_tag for row, end in zip(rows, ends, strict=True) if row.max_id < end]

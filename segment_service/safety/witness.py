@@ -1,15 +1,14 @@
-"""One witness: a further store that keeps the end of each range in use, and may vote on claims.
+"""One witness: a further store that keeps what is in use, and may vote on claims.
 
-A witness holds entries. An entry is a JSON object of slots, and each slot is a list. Where two
-copies of a slot differ, the higher list is the safer one. So a witness can be filled from others
-with no knowledge of what the entries mean.
+It keeps counters, leases and pins by name, as `claims.py` describes, and ledgers entry by entry.
 """
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -17,16 +16,18 @@ from segment_service.errors import UnavailableError
 from segment_service.records.stored import decode, encode
 from segment_service.stores.base import STORE_KEY, Record, Store, Swap
 from segment_service.stores.instance import Instance
+from segment_service.stores.series import PAGE, Entry, RecordVersion
 from segment_service.system.races import Races
-from segment_service.system.tasks import chunks
+from segment_service.system.tasks import Background, chunks
+
+from . import claims
+from .claims import Raise, Slots, Span, covers
 
 SET_KEY = "local/witnesses"  # in each master
 SEAL_KEY = "local/seal"  # in each witness
 _LAST_CLAIMS_SECONDS = 5.0  # a server renews its worker lease more often than this
 
-Entry = dict[str, list[Any]]
-Edit = Callable[[Entry], Entry | None]  # gives the new entry, or None to refuse
-Raise = Callable[[Entry], Entry]  # gives an entry that is at least as high
+Edit = Callable[[Slots], Slots | None]  # gives the new slots, or None to refuse
 
 
 @dataclass(frozen=True)
@@ -59,39 +60,30 @@ class Seal:
     boot: int
 
 
-def merged(entries: Iterable[Entry]) -> Entry:
-    highest: Entry = {}
-    for entry in entries:
-        for slot, value in entry.items():
-            highest[slot] = max(value, highest.get(slot, value))
-    return highest
-
-
-def raising_to(least: Entry) -> Raise:
-    return lambda entry: merged([entry, least])
-
-
-def _covers(entry: Entry, least: Entry) -> bool:
-    return merged([entry, least]) == entry
+class Claimed(NamedTuple):
+    refused: set[str]
+    ends: dict[str, Slots]  # of the refused names, and of those that were only read
 
 
 class _LastClaims:
     """What this node claimed in the seconds before it last found a witness whole, and since."""
 
     def __init__(self) -> None:
-        self.entries: dict[str, tuple[float, Entry]] = {}  # each with its time
+        self.slots: dict[str, tuple[float, Slots]] = {}  # each with its time
+        self.entries: dict[tuple[str, Entry], float] = {}  # each with its series
         self.lost = False  # a later claim found one of them gone
         self._instance: Instance | None = None  # which took the earliest of them
 
-    def add(self, name: str, old: Entry, new: Entry) -> None:
-        if name in self.entries and not _covers(old, self.entries[name][1]):
+    def add(self, name: str, old: Slots, new: Slots) -> None:
+        if name in self.slots and not covers(old, self.slots[name][1]):
             self.lost = True
-        self.entries[name] = (asyncio.get_running_loop().time(), new)
+        self.slots[name] = (asyncio.get_running_loop().time(), new)
 
     def trim(self, whole_at: float, instance: Instance) -> None:
         since = whole_at - _LAST_CLAIMS_SECONDS
-        self.entries = {name: each for name, each in self.entries.items() if each[0] > since}
-        self._instance = instance if any(at < whole_at for at, _ in self.entries.values()) else None
+        self.slots = {name: each for name, each in self.slots.items() if each[0] > since}
+        self.entries = {entry: at for entry, at in self.entries.items() if at > since}
+        self._instance = instance if any(at < whole_at for at, _ in self.slots.values()) else None
         self.lost = False
 
     def are_from(self, instance: Instance) -> bool:
@@ -99,7 +91,7 @@ class _LastClaims:
 
 
 class Witness:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, tasks: Background) -> None:
         self.store = store
         self.address = store.address
         self.error: UnavailableError | None = UnavailableError(f"{self.address}: no answer yet")
@@ -108,8 +100,10 @@ class Witness:
         self.instance = Instance("", 0)
         self.now_ms = 0
         self.votes = False  # `Witnesses` keeps this
-        self.known: dict[str, Entry] = {}  # the entries that this node writes, as last seen
+        self.known: dict[str, Slots] = {}  # the entries that this node writes, as last seen
         self._last_claims = _LastClaims()
+        self._tasks = tasks
+        self._tidying: asyncio.Task[None] | None = None
         self._version: str | None = None
         self._schema_checked = False
 
@@ -123,6 +117,10 @@ class Witness:
         seal, generation = self.seal, witnesses.generation
         in_force = seal is not None and seal.set.generation == seal.least_generation == generation
         return in_force and self.uuid in witnesses.members
+
+    def need_vote_in(self, witnesses: WitnessSet) -> None:
+        if not self.has_vote_in(witnesses):
+            raise self.no_vote()
 
     async def handshake(self) -> None:
         if not self._schema_checked:
@@ -152,34 +150,100 @@ class Witness:
         instance, seal, last = self.instance, self.seal, self._last_claims
         if not seal or not last.are_from(Instance(seal.identity, seal.boot)):
             return
-        wanted = dict(last.entries)
+        wanted, entries = dict(last.slots), list(last.entries)
         found = await self.read(list(wanted))
-        has_all = all(_covers(found[name], entry) for name, (_, entry) in wanted.items())
-        if has_all and await self.store.is_durable() and not last.lost:
+        if not all(covers(found[name], slots) for name, (_, slots) in wanted.items()):
+            return
+        for series in dict.fromkeys(series for series, _ in entries):
+            ids = {entry.id for each, entry in entries if each == series}
+            if len((await self.store.series.read(series, ids=ids)).entries) < len(ids):
+                return
+        if await self.store.is_durable() and not last.lost:
             await self.seal_as_whole(instance)
 
-    async def read(self, names: Sequence[str]) -> dict[str, Entry]:
-        found: dict[str, Entry] = {}
-        for some in chunks(names):
-            found |= {
-                name: json.loads(text) for name, text in (await self.store.claims(some)).items()
-            }
-        return {name: found.get(name, {}) for name in names}
+    async def read(self, names: Sequence[str]) -> dict[str, Slots]:
+        found: dict[str, str] = {}
+        for some in chunks(names, PAGE):
+            found |= await self.store.claims(some)
+        return {name: claims.with_ends(*claims.parse(found.get(name, "{}"))) for name in names}
 
-    async def read_one(self, name: str) -> Entry:
+    async def page(self, after: str, before: str) -> dict[str, Slots]:
+        """The next names between these two. Fewer than `PAGE` are the last."""
+        found = await self.store.claims_between(after, before, PAGE)
+        return {name: claims.with_ends(*claims.parse(text)) for name, text in found.items()}
+
+    async def pages(self, after: str, before: str) -> AsyncIterator[dict[str, Slots]]:
+        while page := await self.page(after, before):
+            yield page
+            if len(page) < PAGE:
+                return
+            after = max(page)
+
+    async def names(self, prefix: str) -> list[str]:
+        return [name async for page in self.pages(prefix, claims.beyond(prefix)) for name in page]
+
+    async def read_one(self, name: str) -> Slots:
         entry = self.known[name] = (await self.read([name]))[name]
         return entry
 
-    async def swap(self, name: str, old: Entry, new: Entry, witnesses: WitnessSet) -> bool:
+    async def claim(
+        self, spans: Mapping[str, Span], also_read: Sequence[str], witnesses: WitnessSet
+    ) -> Claimed:
+        """Vote on these ranges, in one call of the store."""
+        lines = {name: span.line() for name, span in spans.items()} | dict.fromkeys(also_read, "")
+        races = Races(f"the witness {self.address}")
+        while True:
+            races.count_try()
+            self.need_vote_in(witnesses)
+            texts = await self.store.append_claims(lines, self._sealed())
+            if all(name in texts and line in texts[name] for name, line in lines.items()):
+                break
+            await self.handshake()
+        claimed = Claimed(set(), {name: claims.parse(texts[name])[0] for name in also_read})
+        untidy = []
+        for name, span in spans.items():
+            slots, found = claims.parse(texts[name])
+            earlier = found[: found.index(span)]
+            ends = claims.with_ends(slots, earlier)
+            if claims.admits(slots, earlier, span):
+                self._last_claims.add(name, ends, claims.with_ends(ends, [span]))
+            else:
+                claimed.refused.add(name)
+                claimed.ends[name] = ends
+            if claims.is_untidy(found):
+                untidy.append(Swap(name, texts[name], claims.tidied(slots, found)))
+        if untidy and (self._tidying is None or self._tidying.done()):
+            self._tidying = self._tasks.spawn(self._tidy(untidy))
+        return claimed
+
+    async def _tidy(self, swaps: Sequence[Swap]) -> None:
+        with suppress(UnavailableError):  # a later claim tries again
+            await self._swap(swaps)
+
+    async def swap_entries(
+        self, series: str, removed: Sequence[Entry], entries: Sequence[Entry]
+    ) -> bool:
+        """Change a ledger, under the seal as it was last read."""
+        return await self.store.series.swap(series, removed, entries, self._sealed())
+
+    async def claim_entries(
+        self, series: str, entries: Sequence[Entry], witnesses: WitnessSet
+    ) -> bool:
+        """Vote for new entries. False, with none taken, if it has one of their numbers or keys."""
+        self.need_vote_in(witnesses)
+        if taken := await self.swap_entries(series, (), entries):
+            self._last_claims.entries[series, entries[-1]] = asyncio.get_running_loop().time()
+        return taken
+
+    async def swap(self, name: str, old: Slots, new: Slots, witnesses: WitnessSet) -> bool:
         """Vote for a change of one entry, as a member of this very set."""
-        if not self.has_vote_in(witnesses):
-            raise self.no_vote()
+        self.need_vote_in(witnesses)
         if swapped := await self._swap([_swap(name, old, new)]):
             self.known[name] = new
             self._last_claims.add(name, old, new)
         return swapped
 
-    async def after_failed_swap(self, name: str, old: Entry) -> Entry:
+    async def after_failed_swap(self, name: str, old: Slots) -> Slots:
         """The entry as it is now. If that has not changed, the seal has."""
         if (entry := await self.read_one(name)) == old:
             await self.handshake()
@@ -198,17 +262,19 @@ class Witness:
                 return True
             entry = await self.after_failed_swap(name, entry)
 
-    async def fill(self, raises: Mapping[str, Raise]) -> None:
-        """Raise these entries. That is always safe, so it takes no vote."""
-        for names in chunks(list(raises)):
+    async def fill(self, raises: Mapping[str, Raise], voter_in: WitnessSet | None = None) -> None:
+        """Raise these slots. That is always safe, so it takes a vote only if it must count."""
+        for names in chunks(list(raises), PAGE):
             races = Races(f"the witness {self.address}")
             while True:
                 races.count_try()
-                swaps = [
-                    _swap(name, old, new)
-                    for name, old in (await self.read(names)).items()
-                    if (new := raises[name](old)) != old
-                ]
+                texts, swaps = await self.store.claims(names), []
+                for name in names:
+                    slots, spans = claims.parse(texts.get(name, "{}"))
+                    if (new := raises[name](slots)) != slots:
+                        swaps.append(Swap(name, texts.get(name), claims.tidied(new, spans)))
+                if voter_in:
+                    self.need_vote_in(voter_in)
                 if not swaps or await self._swap(swaps):
                     break
                 await self.handshake()
@@ -219,10 +285,13 @@ class Witness:
             hint="Run `segment-service migrate` with all the stores and witnesses",
         )
 
-    async def _swap(self, swaps: Sequence[Swap]) -> bool:
+    def _sealed(self) -> RecordVersion:
         if self._version is None:
             raise self.no_vote()
-        return await self.store.swap_claims(swaps, SEAL_KEY, self._version)
+        return RecordVersion(SEAL_KEY, self._version)
+
+    async def _swap(self, swaps: Sequence[Swap]) -> bool:
+        return await self.store.swap_claims(swaps, self._sealed())
 
     def _keep(self, seal: Record | None) -> None:
         self.seal, self._version = (
@@ -230,8 +299,8 @@ class Witness:
         )
 
 
-def _swap(name: str, old: Entry, new: Entry) -> Swap:
-    # Entries are compared as text, so each has one spelling. An empty one is never stored.
+def _swap(name: str, old: Slots, new: Slots) -> Swap:
+    # Slots are compared as text, so each has one spelling. An empty one is never stored.
     return Swap(
         name, json.dumps(old, sort_keys=True) if old else None, json.dumps(new, sort_keys=True)
     )

@@ -1,27 +1,33 @@
 """All the listed witnesses together. Nothing counts until a majority of their set agrees."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from random import Random
 from typing import TypeVar
 
-from segment_service.core.segment import Stripe
 from segment_service.errors import StoreSetupError, UnavailableError
 from segment_service.stores.base import Row, Store
+from segment_service.stores.series import Entry
 from segment_service.system.tasks import Background, on_each
 
 from . import claims
+from .claims import Slots, Span, merged
 from .rules import Majority
-from .witness import Edit, Entry, Witness, WitnessSet, merged
+from .witness import Claimed, Edit, Witness, WitnessSet
 
 T = TypeVar("T")
 
+_SECONDS_AFTER_A_REFUSAL = 0.1
+_SECONDS_FOR_A_SPARE = 0.5
+
 
 class Witnesses:
-    def __init__(self, stores: Sequence[Store]) -> None:
-        self.listed = [Witness(each) for each in stores]
+    def __init__(self, stores: Sequence[Store], random: Random) -> None:
+        self._tasks = Background()
+        self.listed = [Witness(each, self._tasks) for each in stores]
         self.set = WitnessSet()  # the newest that any master or witness has shown
         self.last_look: Majority | None = None
-        self._tasks = Background()
+        self._random = random
 
     @property
     def active(self) -> bool:
@@ -107,44 +113,80 @@ class Witnesses:
                 witness.error = error
 
     async def names(self, prefix: str) -> list[str]:
-        """Of the entries that any of a majority holds."""
-        found = await self._ask(lambda witness, _: witness.store.claim_names())
-        return sorted({name for names in found for name in names if name.startswith(prefix)})
+        """Those that any of a majority holds. `prefix` ends with a slash."""
+        found = await self.ask(lambda witness, _: witness.names(prefix))
+        return sorted({name for names in found for name in names})
 
-    async def read(self, names: Sequence[str]) -> dict[str, Entry]:
+    async def read(self, names: Sequence[str]) -> dict[str, Slots]:
         """The highest of each slot among a majority. An unknown name gives an empty entry."""
-        found = await self._ask(lambda witness, _: witness.read(names))
+        found = await self.ask(lambda witness, _: witness.read(names))
         return {name: merged(each[name] for each in found) for name in names}
 
     async def update(self, name: str, edit: Edit) -> bool:
         """Whether a majority took the change. `edit` runs once or more for each witness."""
         majority = self.set.majority
-        votes = await self._ask(lambda witness, within: witness.update(name, edit, within), bool)
+        votes = await self.ask(lambda witness, within: witness.update(name, edit, within), bool)
         return sum(votes) >= majority
 
-    async def ends(self, rows: Sequence[Row]) -> list[int]:
-        entries = await self.read([claims.entry_name(row.biz_tag) for row in rows])
-        return [claims.end_in(entries[claims.entry_name(row.biz_tag)], row.stripe) for row in rows]
+    async def ends(self, rows: Sequence[Row], ordered: bool = False) -> list[int]:
+        found = await self.read([claims.tag_name(row.biz_tag) for row in rows])
+        return [claims.end_in(found[claims.tag_name(r.biz_tag)], r.stripe, ordered) for r in rows]
 
-    async def claim(self, tag: str, stripe: Stripe, span: range, ordered: bool) -> int | None:
-        """None if the span may be used. Otherwise the highest end that stood in the way."""
-        majority = self.set.majority
-        ends = await self._ask(
-            lambda witness, within: claims.claim(witness, within, tag, stripe, span, ordered),
-            lambda end: end is None,
+    async def claim(self, spans: Mapping[str, Span], also_read: Sequence[str] = ()) -> Claimed:
+        """A range may be used unless its name is among the refused."""
+        majority, own = self.set.majority, f"{self._random.getrandbits(64):x}"
+        named = {name: span._replace(name=own) for name, span in spans.items()}
+        answers = await self.ask(
+            lambda witness, within: witness.claim(named, also_read, within),
+            lambda answer: not answer.refused,
         )
-        return None if ends.count(None) >= majority else max(end or 0 for end in ends)
+        refused = {
+            name for name in spans if sum(name not in each.refused for each in answers) < majority
+        }
+        ends = {
+            name: merged(each.ends.get(name, {}) for each in answers)
+            for name in (*refused, *also_read)
+        }
+        return Claimed(refused, ends)
+
+    async def claim_entries(self, series: str, entries: Sequence[Entry]) -> bool:
+        """Whether a majority took them all as new. If not, `ledgers.decide` must say more."""
+        majority = self.set.majority
+        votes = await self.ask(
+            lambda each, within: each.claim_entries(series, entries, within), bool
+        )
+        return sum(votes) >= majority
+
+    async def tell(
+        self, some: Iterable[Witness], call: Callable[[Witness], Awaitable[None]]
+    ) -> None:
+        """Wait for these calls, but not so long that one witness that hangs fails a request."""
+
+        async def tell(witness: Witness) -> None:
+            try:
+                await call(witness)
+            except UnavailableError as error:
+                witness.error = error
+
+        if calls := [self._tasks.spawn(tell(each)) for each in some]:
+            has_spare = len(self.voters()) > self.set.majority
+            await asyncio.wait(calls, timeout=_SECONDS_FOR_A_SPARE if has_spare else None)
 
     async def close(self) -> None:
         await self._tasks.close()
         await on_each(self.listed, lambda witness: witness.store.close())
 
-    async def _ask(
+    async def ask(
         self,
         call: Callable[[Witness, WitnessSet], Awaitable[T]],
         agrees: Callable[[T], bool] = lambda answer: True,
+        *,
+        patient: bool = False,
     ) -> list[T]:
-        """The answers, once a majority agrees or one has refused. The slower calls run on."""
+        """The answers, once a majority agrees or one has refused. The slower calls run on.
+
+        If `patient`, once every call has ended.
+        """
         if error := self.why_no_majority():
             raise error
         within, voters = self.set, self.voters()
@@ -162,9 +204,11 @@ class Witnesses:
         if len(voters) == 1:
             await ask(voters[0])
         pending = {self._tasks.spawn(ask(each)) for each in voters} if len(voters) > 1 else set()
+        if patient and pending:
+            _, pending = await asyncio.wait(pending)
         while pending and sum(map(agrees, answers)) < within.majority:
             # After a refusal, trying again is quicker than waiting for a witness that hangs.
-            seconds = None if all(map(agrees, answers)) else 2 * claims.TURN_SECONDS
+            seconds = None if all(map(agrees, answers)) else _SECONDS_AFTER_A_REFUSAL
             done, pending = await asyncio.wait(
                 pending, timeout=seconds, return_when=asyncio.FIRST_COMPLETED
             )
@@ -173,4 +217,4 @@ class Witnesses:
         if len(answers) < within.majority and all(map(agrees, answers)):
             cause = errors[0] if errors else UnavailableError("the service is stopping")
             raise UnavailableError(f"too few witnesses answer: {cause.text}", hint=cause.hint)
-        return answers
+        return answers[:]

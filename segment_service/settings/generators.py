@@ -17,7 +17,7 @@ from pydantic import (
 from segment_service.core.alphabet import ALPHABETS
 from segment_service.core.layout import PRESETS, Layout
 from segment_service.core.times import parse_time
-from segment_service.errors import ConfigError
+from segment_service.errors import BadInputError, ConfigError
 
 from .section import Section
 
@@ -192,11 +192,16 @@ class CodeSettings(Section):
         return self
 
 
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.\-]{0,47}", name):
+        raise BadInputError(
+            f"{name[:64]!r} cannot be a name: use 1 to 48 letters, digits, _, - or ."
+        )
+    return name
+
+
 def _check_names(named: dict[str, Any]) -> dict[str, Any]:
-    for name in named:
-        if not re.fullmatch(r"\w[\w.\-]{0,47}", name):
-            raise ValueError(f"{name!r} cannot be a name: use 1 to 48 letters, digits, _, - or .")
-    return named
+    return {check_name(name): each for name, each in named.items()}
 
 
 def _leaf_means_its_layout(named: Any) -> Any:

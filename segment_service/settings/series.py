@@ -11,6 +11,8 @@ from segment_service.core.series.template import MAX_DIGITS
 from .generators import _check_names
 from .section import Section
 
+LIMITS = ("max_length", "keep_days", "last")  # they only refuse numbers, so they may change
+
 
 class SeriesSettings(Section):
     format: str = Field(min_length=1, max_length=128)
@@ -22,6 +24,8 @@ class SeriesSettings(Section):
     check: Literal["luhn", "mod97", "gs1"] | None = None
     ledger: bool = False
     keep_days: int | None = Field(None, ge=1, le=36_500)
+    per_scope: bool = False
+    last: int | None = Field(None, ge=0, lt=10**MAX_DIGITS)
 
     @field_validator("timezone")
     @classmethod
@@ -41,12 +45,15 @@ class SeriesSettings(Section):
         self.rules()
         return self
 
-    def rules(self) -> Rules:
-        return Rules(zone=ZoneInfo(self.timezone), **self.model_dump(exclude={"timezone"}))
+    def rules(self, **more: Any) -> Rules:
+        return Rules(zone=ZoneInfo(self.timezone), **self.model_dump(exclude={"timezone"}) | more)
 
     def pin(self) -> dict[str, Any]:
-        """The settings that decide which text a count gets, and so must never change."""
-        return self.model_dump(exclude={"max_length", "keep_days"})
+        """The settings that decide which text a count gets."""
+        return self.model_dump(exclude=set(LIMITS))
+
+    def limits(self, *, only_given: bool = False) -> dict[str, Any]:
+        return self.model_dump(include=set(LIMITS), exclude_none=only_given)
 
 
 NamedSeries = Annotated[dict[str, SeriesSettings], AfterValidator(_check_names)]

@@ -6,7 +6,7 @@ worker leases, pins and tokens. A call that returns has been made durable. A cal
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ from segment_service.core.segment import MAX_ID, Stripe
 from segment_service.errors import StoreSetupError
 
 from .instance import Comeback, Instance
-from .series import SeriesStore
+from .series import RecordVersion, SeriesStore
 
 BUCKETS = 256
 MIGRATE_HINT = "Run `segment-service migrate` with all the stores"
@@ -86,10 +86,10 @@ class Change(NamedTuple):
 
 
 class Swap(NamedTuple):
-    """Replace a witness's entry, if its text is still `old`. None: it does not exist."""
+    """Replace the start of a witness's entry, if that is still `old`. What was appended stays."""
 
     name: str
-    old: str | None
+    old: str | None  # None if the entry does not exist
     new: str
 
 
@@ -160,11 +160,22 @@ class Store(RecordStore):
         """As a witness: the entries that have these names."""
         raise NotImplementedError
 
-    async def claim_names(self) -> list[str]:
+    async def claims_between(self, after: str, before: str, limit: int) -> dict[str, str]:
+        """The first entries whose names lie between these two, in the order of code points."""
         raise NotImplementedError
 
-    async def swap_claims(self, swaps: Sequence[Swap], key: str, version: str) -> bool:
-        """Make all the swaps or none, and only while the record `key` has this version."""
+    async def swap_claims(self, swaps: Sequence[Swap], seal: RecordVersion) -> bool:
+        """Make all the swaps or none, and only while that record is unchanged."""
+        raise NotImplementedError
+
+    async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
+        """Append to each entry, under the same condition, and return the entries as that left them.
+
+        A new entry begins as `{}`. If the condition fails, the result lacks the texts.
+        """
+        raise NotImplementedError
+
+    async def delete_claims(self, names: Collection[str]) -> None:
         raise NotImplementedError
 
     @abstractmethod

@@ -14,6 +14,11 @@ from .instance import Instance
 PAGE = 1000  # rows in one call
 
 
+class RecordVersion(NamedTuple):
+    key: str
+    version: str
+
+
 class Head(NamedTuple):
     total: int
     revision: int  # random for each change of the state; draws leave it alone
@@ -58,10 +63,17 @@ class Entry(NamedTuple):
     dated: bool  # False if an import had no date, so that `day` only fits the number's text
     time_ms: int
     void: str | None = None  # the reason
+    digits: int = 0  # its padding, if that is not the one that the series was created with
+    void_ms: int = 0
+    void_by: str | None = None
 
     @property
     def id(self) -> EntryId:
         return EntryId(self.scope, self.period, self.n)
+
+    @property
+    def counter(self) -> CounterId:
+        return CounterId(self.period, self.scope)
 
 
 class View(NamedTuple):
@@ -83,12 +95,13 @@ class View(NamedTuple):
 
 
 class Line(NamedTuple):
-    """Add `added` to a counter, unless that takes it above `most`."""
+    """Add `added` to a counter, if that leaves it from `least` to `most`."""
 
     period: int
     scope: str
     added: int
     most: int
+    least: int = 0
 
 
 class Posting(NamedTuple):
@@ -106,13 +119,15 @@ class Draw(NamedTuple):
     postings: Sequence[Posting]
     weight: int  # what the total grows by
     times: range  # the store's clock must be within these Unix ms
+    digits: int = 0  # for the entries
 
     def entries(self, used: Sequence[int], now_ms: int) -> list[Entry]:
         """What the postings become, once the lines' counters are known."""
         entries = []
         for at, shift, key, part, day in self.postings:
             period, scope, *_ = self.lines[at]
-            entries.append(Entry(scope, period, used[at] + shift, key, part, day, True, now_ms))
+            n = used[at] + shift
+            entries.append(Entry(scope, period, n, key, part, day, True, now_ms, None, self.digits))
         return entries
 
 
@@ -127,8 +142,7 @@ class Edit(NamedTuple):
     state: str | None = None  # a new state, which gives the head a new revision
     counters: Sequence[Counter] = ()  # each is made, or raised to this; never lowered
     entries: Sequence[Entry] = ()  # each must be new
-    voids: Sequence[tuple[EntryId, str]] = ()  # each must exist, and not yet be void
-    removed: Sequence[Entry] = ()  # each must exist. They go before `entries` are added
+    removed: Sequence[Entry] = ()  # each must be stored with that key, time and void. They go first
 
 
 class SeriesStore(ABC):
@@ -145,11 +159,17 @@ class SeriesStore(ABC):
 
     @abstractmethod
     async def draw(self, condition: Condition, draw: Draw) -> Drawn | None:
-        """None if the condition or the clock refuses, a counter has no room, or a key is taken."""
+        """None if the condition, the clock or a line's bounds refuse, or if a key is taken."""
 
     @abstractmethod
     async def edit(self, condition: Condition, edit: Edit) -> int | None:
         """The new total, or None if anything is refused. A new head needs a state."""
+
+    @abstractmethod
+    async def swap(
+        self, series: str, removed: Sequence[Entry], entries: Sequence[Entry], seal: RecordVersion
+    ) -> bool:
+        """As a witness: change entries as `edit` does, while that record is unchanged."""
 
     @abstractmethod
     async def drop(self, condition: Condition, before: int) -> bool:

@@ -1,6 +1,8 @@
 """SQLite: one file, for the processes of one machine."""
 
+import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from segment_service.errors import StoreSetupError
 from .base import BUCKETS, MIGRATE_HINT, Finding
 from .deadline import T
 from .options import Options
+from .series import RecordVersion
 from .sql.connections import Work
 from .sql.schema import leaf_alloc
 from .sql.statements import reservation
@@ -25,6 +28,12 @@ _HINTS = {
     "SQLITE_NOTADB": "Correct the path in the store's URL",
     "SQLITE_READONLY": "Check that the file and its folder are writable",
 }
+
+_APPEND_CLAIMS = """
+INSERT INTO segment_claim (name, entry) SELECT key, '{}' || value FROM json_each(?)
+WHERE EXISTS (SELECT 1 FROM segment_record WHERE name = ? AND revision = ?)
+ON CONFLICT (name) DO UPDATE SET entry = entry || substr(excluded.entry, 3) RETURNING name, entry
+"""
 
 _calls: set[object] = set()
 
@@ -105,6 +114,11 @@ class SqliteStore(SqlStore):
         # The driver reads to the statement's end, which is when SQLite commits.
         counter: int | None = await connection.scalar(self._reservation, values)
         return counter
+
+    async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
+        values = (json.dumps(texts, ensure_ascii=False), *seal)
+        found: Any = await self.run(lambda each: each.exec_driver_sql(_APPEND_CLAIMS, values))
+        return dict(found.all())
 
     def _setup_hint(self, error: Exception) -> str | None:
         if isinstance(error, FileNotFoundError) or re.search("no such (table|column)", str(error)):

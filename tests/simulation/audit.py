@@ -6,9 +6,10 @@ from math import gcd
 
 from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.term_record import TERM_KEY
+from segment_service.safety.witness import SEAL_KEY
 from segment_service.stores.base import State
 from tests.simulation.books import LEDGER, PLAIN, state_of
-from tests.simulation.excuses import SERIES
+from tests.simulation.excuses import SERIES, lowest_hole
 
 
 def check_write(world, process, host, before):
@@ -39,6 +40,7 @@ def check_votes(server, tag, ids):
 
 def check_series(world, process, host, name):
     old, new = state_of(host.history[-1].series.get(name)), state_of(host.series[name])
+    world.tally["series halts"] += new.halted > old.halted
     if old.frozen or new.frozen or process.name.startswith("move"):
         return
     if name == PLAIN and (skip := new.skipped(0) - old.skipped(0)) > 0:
@@ -48,10 +50,28 @@ def check_series(world, process, host, name):
     if name == LEDGER and new.halted < old.halted and old.missing and not old.imported:
         world.scheduler.fail("recovery", f"{process.name} resumes a ledger that lacks entries")
     if new.halted > old.halted or new.skipped(0) > old.skipped(0):
-        world.tally["series halts" if new.halted else "series skips"] += 1
+        world.tally["series skips"] += not new.halted
         forgot = world.ledger.excuses.witnesses_forgot[SERIES]
-        if not (world.may_alarm or world.lost or forgot):
+        if world.exact:
+            world.scheduler.fail(
+                "recovery", f"{name} halts or skips, though the witnesses know all"
+            )
+        elif not (world.may_alarm or world.lost or forgot):
             world.scheduler.fail("alarm", f"{process.name} halts or skips the series {name}")
+
+
+def check_seal(world, process, host):
+    """A witness that a fill has made whole again refuses every range that it had forgotten."""
+    seal = host.value(SEAL_KEY)
+    if (seal["identity"], seal["boot"]) != host.instance:
+        return
+    forgotten, host.forgotten = host.forgotten, []
+    # After a rewind the masters may have forgotten it too, and a node may vouch with no fill.
+    for tag, slot, start in () if world.rewinds else forgotten:
+        if lowest_hole(host.claimed, tag, slot) <= start:
+            world.scheduler.fail(
+                "claim", f"{host.address} is whole, and would take {start} of {tag}"
+            )
 
 
 def check_fence(world, process, host):

@@ -134,6 +134,8 @@ async def set_up(command):
             await access.create(command, guest)
     for tag in plan.tags:
         await Tags(command.masters()).create(tag, step=plan.step, ceiling=plan.ceiling)
+    if plan.series:
+        await books.create(command)
     world.witnessed = world.exact = bool(command.witnesses)
 
 
@@ -165,12 +167,12 @@ async def remove_witness(command, witness):
         await witness_admin.remove(command.masters(), witness.address)
 
 
-async def recover(command, skip):
+async def recover(command, skip, accepted_loss=0):
     command.world.books.skipped |= skip is not None
     async with command.service() as service:
         masters = await recover_admin.hold(service.cluster, skip)
         command.world.exact &= not masters
-        await service.generators["series"].recover(skip)
+        await service.series.recover(skip, accepted_loss)
         await recover_admin.resume(masters, skip)
     command.world.tally["recover"] += 1
 
@@ -185,11 +187,19 @@ async def answer_halt(world):
         inquiries = ((host.value(TERM_KEY) or {}).get("inquiry") for host in world.listed)
         return is_halted(books.PLAIN) or any(each and each["halted"] for each in inquiries)
 
+    stores = [world.home(), *(each for each in world.witnesses if not each.wiped)]
+    for name in books.SETTINGS if world.plan.series else ():
+        if name not in stores[0].series and not all(
+            f"head/{name}" in w.claimed for w in stores[1:] or stores
+        ):
+            await attempt(world, books.create, lost=True)
     if is_halted(books.LEDGER):
         if world.deafness and world.random.random() < 0.5:  # as for a tag, and before any import
             await attempt(world, recover, 1)
         if await attempt(world, books.import_books) and not needs_a_skip():
-            await attempt(world, recover, None)
+            # What is still missing never reached the application, or was a void or a skip.
+            missing = books.state_of(world.home().series.get(books.LEDGER)).missing
+            await attempt(world, recover, None, missing)
     if needs_a_skip():
         await attempt(
             world, recover, max([1, *world.highest.values(), *world.books.drawn.values()])

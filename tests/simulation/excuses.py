@@ -10,7 +10,23 @@ SERIES = "series/"  # stands for every series, where a tag is asked for
 
 def ends_in(claimed, tag):
     """A witness's end for each stripe of a tag."""
-    return {slot: end for slot, [end] in json.loads(claimed.get(f"tag/{tag}", "{}")).items()}
+    floors, *lines = claimed.get(f"tag/{tag}", "{}").split("\n")
+    ends = {slot: end for slot, [end] in json.loads(floors).items()}
+    for slot, _, stop, ordered, _ in map(str.split, lines):
+        for each in (slot, "ordered") if ordered == "1" else (slot,):
+            ends[each] = max(int(stop), ends.get(each, 0))
+    return ends
+
+
+def lowest_hole(claimed, tag, slot):
+    """Where a witness begins to accept ranges of this stripe."""
+    floors, *lines = claimed.get(f"tag/{tag}", "{}").split("\n")
+    [low] = json.loads(floors).get(slot, [0])
+    for start, stop in sorted(
+        (int(w[1]), int(w[2])) for w in map(str.split, lines) if w[0] == slot
+    ):
+        low = max(low, stop) if start <= low else low
+    return low
 
 
 def _within(spans, number):
@@ -46,11 +62,15 @@ class Excuses:
         """One witness of three forgets nothing that every majority still holds."""
         for name, text in before.claimed.items():
             if not name.startswith("tag/") and witness.claimed.get(name) != text:
-                self.witnesses_forgot[SERIES if name.startswith(SERIES) else None].append(ANY_ID)
+                is_series = name.startswith(("head/", "counter/"))
+                self.witnesses_forgot[SERIES if is_series else None].append(ANY_ID)
+        if before.series != witness.series:
+            self.witnesses_forgot[SERIES].append(ANY_ID)
         if before.stored != witness.stored:
             self.witnesses_forgot[None].append(ANY_ID)
         for tag in world.highest:
-            after = ends_in(witness.claimed, tag)
             for slot, end in ends_in(before.claimed, tag).items():
-                low = max(after.get(slot, 0), world.known_to_witnesses(tag, slot))
+                low = max(
+                    lowest_hole(witness.claimed, tag, slot), world.known_to_witnesses(tag, slot)
+                )
                 self.witnesses_forgot[tag].append((low, end))

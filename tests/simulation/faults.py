@@ -1,6 +1,6 @@
 """One method for each kind of fault that a plan can name."""
 
-from tests.simulation import access, commands, rewinds, witnessed
+from tests.simulation import access, books, commands, rewinds, witnessed
 from tests.simulation.commands import Command
 from tests.simulation.disk import AILMENTS
 from tests.simulation.network import WEATHERS, Tripwire
@@ -8,7 +8,7 @@ from tests.simulation.node import CODE, Stray
 
 _CLOCK_STEPS = (0.05, 0.3, 0.45, 1.0, 1.4, 3.0, 3600.0)
 _STORE_CLOCK_ERROR = 0.1
-_CHANGES = ("write", "put", "swap_claims")
+_CHANGES = ("write", "put", "swap_claims", "append_claims", "swap", "draw", "edit")
 _CALLS = (*_CHANGES, "reserve", "rows", "records", "claims")
 
 
@@ -138,6 +138,21 @@ class Faults:
         world = self._world
         if all(chore.done() for chore in world.chores):
             world.chores.append(world.outside.create_task(commands.answer_halt(world)))
+
+    def void(self):
+        world = self._world
+        servers = [each for each in world.servers if each.alive and each.serving]
+        if servers and world.books.owners:
+            server, number = self._random.choice(servers), [*world.books.owners][-1]
+            server.deliver(0, server.request, "void", number, 1)
+
+    def skip(self):
+        self._command(
+            "advance", books.advance, self._random.choice("ab"), self._random.choice((3, 40))
+        )
+
+    def widen(self):
+        self._command("set", books.widen)
 
     def split(self):
         witnessed.split(self._world)

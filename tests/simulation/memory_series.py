@@ -13,6 +13,16 @@ class Stored(NamedTuple):
     entries: dict = {}  # noqa: RUF012
 
 
+def _replaced(old, removed, entries):
+    if any(old.get(each.id) != each for each in removed):
+        return None
+    kept = {id: entry for id, entry in old.items() if entry not in removed}
+    taken = {(e.scope, e.key, e.part) for e in kept.values() if entries and e.key}
+    if any(e.id in kept or (e.scope, e.key, e.part) in taken for e in entries):
+        return None
+    return kept | {e.id: e for e in entries}
+
+
 class SeriesStatements:
     """The part of a `Database` that serves series."""
 
@@ -25,7 +35,9 @@ class SeriesStatements:
     def draw(self, condition, draw):
         old, now_ms = self.series.get(condition.series, Stored()), self._now_ms()
         used = {CounterId(*e[:2]): old.used.get(e[:2], 0) + e.added for e in draw.lines}
-        if now_ms not in draw.times or any(used[e[:2]] > e.most for e in draw.lines):
+        if now_ms not in draw.times or not all(
+            e.least <= used[e[:2]] <= e.most for e in draw.lines
+        ):
             return None
         entries = draw.entries(counts := list(used.values()), now_ms)
         total = self._change(condition, draw.weight, None, used, entries, ())
@@ -34,8 +46,14 @@ class SeriesStatements:
     def edit(self, condition, edit):
         old = self.series.get(condition.series, Stored())
         used = {CounterId(*e[:2]): max(old.used.get(e[:2], 0), e.used) for e in edit.counters}
-        changes = (used, edit.entries, edit.voids, {each.id for each in edit.removed})
-        return self._change(condition, edit.weight, edit.state, *changes)
+        return self._change(condition, edit.weight, edit.state, used, edit.entries, edit.removed)
+
+    def swap(self, name, removed, entries, seal):
+        old = self.stored_series(name)
+        if not self.is_sealed(seal) or (new := _replaced(old.entries, removed, entries)) is None:
+            return False
+        self._commit(series=self.series | {name: old._replace(entries=new)})
+        return True
 
     def drop(self, condition, before):
         if self.holds(condition):
@@ -57,25 +75,13 @@ class SeriesStatements:
             condition.instance,
         ) and total >= condition.least_total
 
-    def _change(self, condition, weight, state, used, entries, voids, removed=frozenset()):
+    def _change(self, condition, weight, state, used, entries, removed):
         head, old_used, old = self.series.get(condition.series, Stored())
-        if removed:
-            if not removed <= old.keys():
-                return None
-            old = {id: entry for id, entry in old.items() if id not in removed}
-        taken = {(e.scope, e.key, e.part) for e in old.values() if entries and e.key}
-        if (
-            not self.holds(condition)
-            or any(e.id in old or (e.scope, e.key, e.part) in taken for e in entries)
-            or any(id not in old or old[id].void for id, _ in voids)
-        ):
+        if not self.holds(condition) or (new := _replaced(old, removed, entries)) is None:
             return None
         total = (head.total if head else 0) + weight
         head = Head(total, self._unused(), state) if state else head._replace(total=total)
-        new = {e.id: e for e in entries} | {id: old[id]._replace(void=why) for id, why in voids}
-        self._commit(
-            series=self.series | {condition.series: Stored(head, old_used | used, old | new)}
-        )
+        self._commit(series=self.series | {condition.series: Stored(head, old_used | used, new)})
         return total
 
     def series_names(self):
@@ -97,6 +103,9 @@ class MemorySeries(SeriesStore):
 
     async def edit(self, condition, edit):
         return await self._call(self._database.edit, condition, edit)
+
+    async def swap(self, series, removed, entries, seal):
+        return await self._call(self._database.swap, series, removed, entries, seal)
 
     async def drop(self, condition, before):
         return await self._call(self._database.drop, condition, before)

@@ -162,16 +162,34 @@ class Database(SeriesStatements):
     def claims(self, names):
         return {name: self.claimed[name] for name in names if name in self.claimed}
 
-    def claim_names(self):
-        return list(self.claimed)
+    def claims_between(self, after, before, limit):
+        return self.claims(sorted(name for name in self.claimed if after < name < before)[:limit])
 
-    def swap_claims(self, swaps, key, version):
-        if self.stored.get(key, (None, None))[1] != version:
-            return False
-        if any(self.claimed.get(swap.name) != swap.old for swap in swaps):
-            return False
-        self._commit(claimed=self.claimed | {swap.name: swap.new for swap in swaps})
-        return True
+    def is_sealed(self, seal):
+        return self.stored.get(seal.key, (None, None))[1] == seal.version
+
+    def swap_claims(self, swaps, seal):
+        texts = {}
+        for name, old, new in swaps:
+            stored = self.claimed.get(name)
+            if (stored and stored[: len(old or "")]) != old:
+                return False
+            texts[name] = new + (stored[len(old) :] if old else "")
+        if self.is_sealed(seal):
+            self._commit(claimed=self.claimed | texts)
+        return self.is_sealed(seal)
+
+    def append_claims(self, texts, seal):
+        if not self.is_sealed(seal):
+            return {}
+        texts = {name: self.claimed.get(name, "{}") + more for name, more in texts.items()}
+        self._commit(claimed=self.claimed | texts)
+        return texts
+
+    def delete_claims(self, names):
+        self._commit(
+            claimed={name: each for name, each in self.claimed.items() if name not in names}
+        )
 
     def _unused(self):
         """Stands in for a random number: a rewind does not bring it back."""
@@ -234,11 +252,17 @@ class MemoryStore(Store):
     async def claims(self, names):
         return await self._call(self.database.claims, names)
 
-    async def claim_names(self):
-        return await self._call(self.database.claim_names)
+    async def claims_between(self, after, before, limit):
+        return await self._call(self.database.claims_between, after, before, limit)
 
-    async def swap_claims(self, swaps, key, version):
-        return await self._call(self.database.swap_claims, swaps, key, version)
+    async def swap_claims(self, swaps, seal):
+        return await self._call(self.database.swap_claims, swaps, seal)
+
+    async def append_claims(self, texts, seal):
+        return await self._call(self.database.append_claims, texts, seal)
+
+    async def delete_claims(self, names):
+        await self._call(self.database.delete_claims, names)
 
     async def examine(self):
         return []

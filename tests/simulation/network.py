@@ -6,7 +6,6 @@ from segment_service.safety.witness import SEAL_KEY
 from segment_service.stores.base import STORE_KEY, Row, Rows
 from segment_service.stores.series import Drawn, View
 from tests.simulation import audit
-from tests.simulation.excuses import ends_in
 from tests.simulation.memory_store import Database, MemoryStore
 
 EPOCH = 1_800_000_000  # the wall clock at the start of a run
@@ -21,6 +20,7 @@ class Host(Database):
         super().__init__(name, lambda: EPOCH + world.scheduler.now + self.clock_error)
         self.path = Path()  # trouble here is trouble for every caller
         self.restarts = 0
+        self.forgotten = []  # (tag, slot, start) of the claims that it lost in its last comeback
         self.wiped = False  # and not yet filled by a command
         self.twin, self.twin_users = None, []  # a second primary, and the nodes that reach it
         self.timeline += 1000 * copy_number
@@ -164,15 +164,19 @@ class Connection(MemoryStore):
             drawn[series] = max(result.total, drawn[series])
         elif name == "edit":
             audit.check_series(world, process, host, arguments[0].series)
+            world.books.note_blanks(arguments[1].entries)
         elif name == "put" and arguments[0] == FENCE_KEY:
             audit.check_fence(world, process, host)
-        elif name == "swap_claims" and not host.wiped:
-            for tag in world.highest:
-                if any(swap.name == f"tag/{tag}" for swap in arguments[0]):
-                    ends = ends_in(host.claimed, tag).values()
-                    self.claimed[tag] = max(self.claimed.get(tag, 0), *ends)
-        elif name == "put" and arguments[0] == SEAL_KEY and not process.node:
-            host.wiped = host.wiped and not arguments[1]["set"]["members"]
+        elif name == "append_claims" and not host.wiped:
+            for claim, line in arguments[0].items():
+                if claim.startswith("tag/"):
+                    self.claimed[claim[4:]] = max(
+                        self.claimed.get(claim[4:], 0), int(line.split()[2])
+                    )
+        elif name == "put" and arguments[0] == SEAL_KEY:
+            audit.check_seal(world, process, host)
+            if not process.node:
+                host.wiped = host.wiped and not arguments[1]["set"]["members"]
 
     def _receive(self, reply, arguments, result, error):
         if reply.done():
@@ -202,12 +206,21 @@ class Connection(MemoryStore):
 def _last_change(host):
     table, stored, claimed, _, series = host.history[-1]
     parts = [f"{key} {host.value(key)}" for key, _ in sorted(host.stored.items() - stored.items())]
-    parts += [f"{name} {text}" for name, text in sorted(host.claimed.items() - claimed.items())]
+    parts += [f"{name} {text!r}" for name, text in sorted(host.claimed.items() - claimed.items())]
     for tag, row in host.table.items():
         old = table[tag]._asdict() if tag in table else {}
         if edits := [f"{k}={v}" for k, v in row._asdict().items() if old.get(k) != v]:
             parts.append(" ".join([tag, *edits]))
-    parts += [
-        f"{name} {each.head}" for name, each in host.series.items() if each is not series.get(name)
-    ]
+    for name, each in host.series.items():
+        if each is not (old := series.get(name)):
+            new = [e for id, e in each.entries.items() if not old or old.entries.get(id) != e]
+            entries = [
+                f"{e.scope}/{e.n}={e.key}@{e.time_ms % 100_000}{'!' * bool(e.void)}" for e in new
+            ]
+            head = (
+                each.head
+                if not old or not old.head or each.head[1:] != old.head[1:]
+                else each.head[0]
+            )
+            parts.append(f"{name} {entries} {head}")
     return "; ".join(parts)

@@ -163,6 +163,8 @@ class Server(Process):
         self.requests = [task for task in self.requests if not task.done()]
         if kind == "token":
             work = access.try_token(self, name, "a" if count == 1 else "b")
+        elif kind == "void":
+            work = self.world.books.void(self, name)
         elif kind == "series":
             work = self.world.books.draw(self, name, count, options)
         else:
@@ -207,10 +209,6 @@ class Server(Process):
         if count == 1 and (one := self.service.generators[kind].try_one(name)) is not None:
             return [one] if isinstance(one, int) else await one  # as the fast path does
         return await issue(Key(kind, name), count)
-
-    @property
-    def is_drawing(self):
-        return self.alive and any(not task.done() for task in self.requests)
 
     def cancel_something(self):
         loads = [buffer.loading for buffer in self.allocator.buffers.values()]

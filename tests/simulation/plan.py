@@ -40,6 +40,12 @@ THEMES = {
     ),
     "witnessed records": Theme("token rekey rewind", "disaster forget", (1,), issues="codes"),
     "timelines": Theme("rewind old_primary operate", "old_primary disaster", (1, 3), "series"),
+    "ledgers": Theme(
+        "rewind split void", "lag disaster skip widen old_primary", (1, 3, 3), "series"
+    ),
+    "refilled ledgers": Theme(
+        "rewind void", "forget wipe swap lag split skip", (1, 3, 3), "series"
+    ),
     "witnessed everything": Theme(
         "rewind", "disaster split forget join move_home token", (1, 1, 3), _EVERYTHING
     ),
@@ -96,7 +102,8 @@ def plan_for(seed):
         faults=tuple(faults),
         seconds=random.uniform(1.5, 3)
         + 1.5 * ("move_home" in faults or bool(snowflake))
-        + 3 * (name == "timelines"),
+        + 3 * (name == "timelines")
+        + name.endswith("ledgers"),
         masters=_masters(random, name, faults),
         witnesses=witnesses,
         enlisting=name == "enlisting",
@@ -112,7 +119,7 @@ def plan_for(seed):
         checks_copies=bool(witnesses) and random.random() < 0.2,
         records="codes" in kinds,
         series="series" in kinds,
-        deafness=random.choice((0, 0.5)) if name == "timelines" else 0,
+        deafness=random.choice((0, 0.5)) if name in ("timelines", "ledgers") else 0,
         latency=random.choice((0.002, 0.01, 0.01 if witnesses or name == "comeback" else 0.03)),
         store_timeout=store_timeout,
         segment={

@@ -6,12 +6,12 @@ from itertools import combinations
 
 from segment_service.cluster.membership import MEMBERSHIP_KEY
 from segment_service.core.segment import MAX_ID
-from segment_service.errors import DisabledError, ExhaustedError, SegmentServiceError
+from segment_service.errors import DisabledError, ExhaustedError, SegmentServiceError, VoidError
 from segment_service.safety.term_record import TERM_KEY
 from segment_service.stores.base import STORE_KEY, State
 from tests.simulation import access, books, commands
 from tests.simulation.commands import DEADLINE, HAND_TAG, insist
-from tests.simulation.excuses import ends_in
+from tests.simulation.excuses import SERIES, ends_in
 from tests.simulation.files import check_files
 from tests.simulation.node import CODE, Stray
 
@@ -193,6 +193,9 @@ async def _check_series(world):
     """Every server draws again, and an entry that no caller got shows when its key comes again."""
     ours, world.deafness = world.books, 0
 
+    def is_answered(answer):
+        return _has_ids(answer) or isinstance(answer, VoidError)
+
     def is_right(answer):  # several deep rewinds in a row can skip every number
         return _has_ids(answer) or isinstance(answer, ExhaustedError)
 
@@ -202,9 +205,15 @@ async def _check_series(world):
         await _ask(world, server, "series", books.LEDGER, 1, _has_ids, options)
     for scope, key in [*ours.unanswered, *list(ours.invoices)[-8:]]:
         options = {"scope": scope, "key": key}
-        await _ask(world, world.servers[0], "series", books.LEDGER, 1, _has_ids, options)
+        await _ask(world, world.servers[0], "series", books.LEDGER, 1, is_answered, options)
     if not (world.may_alarm or world.lost):
         ours.check_no_gap()
+    if world.witnessed and not (world.tally["series halts"] or world.ledger.excuses.why(SERIES, 0)):
+        deadline = world.scheduler.now + DEADLINE
+        while lacking := ours.lacking(world.home().series[books.LEDGER]):
+            if world.scheduler.now > deadline:
+                world.scheduler.fail("recovery", lacking)
+            await asyncio.sleep(_POLL)
 
 
 def _is_above(server, tag, floor):

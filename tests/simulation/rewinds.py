@@ -130,7 +130,7 @@ def _covers_series(world, host, series):
     if any(total > books.total_in(series, name) for name, total in drawn.items()):
         _keep_calm(world)
         world.tally["rewind of a series"] += 1
-    marks = [each.service.cluster.series.totals(books.PLAIN).mark().total for each in steady]
+    marks = [each.service.cluster.series.total(books.PLAIN).mark().total for each in steady]
     world.books.least_skip = max(marks, default=0) - books.total_in(series, books.PLAIN)
     return True
 

@@ -15,7 +15,6 @@ import pytest
 from segment_service.admin import home
 from segment_service.cluster import cluster, reserving
 from segment_service.generators import sequence
-from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.snowflake import lease
 from segment_service.node import service
 from segment_service.safety import marks, rules
@@ -64,7 +63,7 @@ def _scaled_down(plan):
         (rules, "LEAST_MARGIN", plan.margin),
         (rules, "BLIND_MARGIN", 3 * plan.margin),
         (rules, "BURSTS_IN_MARGIN", int(plan.margin > 1)),
-        (service, "GENERATORS", [SeriesGenerator]),  # so it makes only the kinds that run here
+        (service, "GENERATORS", []),  # so it makes only the kinds that run here
         (reserving, "reserve_from", watched),
         (sequence, "reserve_from", watched),
         (uuid, "uuid4", map("uuid{}".format, count()).__next__),

@@ -20,8 +20,6 @@ def _past(world, host):
 
 def _put_back(world, host, past, history):
     how = world.random.choice(_COMEBACKS)
-    if how == "unnoticed" and world.plan.series and any(each.is_drawing for each in world.servers):
-        how = "restarted"  # the witnesses cannot tell a draw under way from one that was lost
     host.rewind(past, new_identity=how == "replaced")
     world.show(f"{host.address} is {how}, and goes back by {len(host.history) - len(history)}")
     host.history = history
@@ -121,10 +119,17 @@ def forget(world, *, wiped=False):
     before, (past, history) = witness.snapshot(), _past(world, witness)
     if wiped:
         past, history = EMPTY._replace(migrated=world.random.random() < 0.5), []
-    world.exact = False
+    world.exact, instance = False, witness.instance
     witness.wiped = witness.wiped or wiped
     _put_back(world, witness, past, history)
     world.ledger.excuses.witness_went_back(world, witness, before)
+    if witness.instance != instance:
+        witness.forgotten = [
+            (name[4:], slot, int(start))
+            for name, text in before.claimed.items()
+            for slot, start, *_ in map(str.split, text.split("\n")[1:])
+            if name.startswith("tag/") and int(start) < world.highest[name[4:]]
+        ]
     _end_stray_if_unguarded(world)
     if wiped or past.stored != before.stored:
         world.needs_migrate = True

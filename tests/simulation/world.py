@@ -13,7 +13,7 @@ from segment_service.settings.model import SegmentSettings
 from tests.simulation.books import Books
 from tests.simulation.client import Client
 from tests.simulation.commands import HAND_TAG
-from tests.simulation.excuses import ends_in
+from tests.simulation.excuses import lowest_hole
 from tests.simulation.ledger import Ledger
 from tests.simulation.loop import Process, Scheduler
 from tests.simulation.network import Host
@@ -133,9 +133,9 @@ class World:
         return self.plan.witnesses // 2 + 1
 
     def known_to_witnesses(self, tag, slot):
-        """The end that every majority would show. While the set changes, nothing is sure."""
+        """Below this, every majority refuses. While the set changes, nothing is sure."""
         if self.swapped:
             return 0
         filled = (each for each in self.witnesses if SEAL_KEY in each.stored and not each.wiped)
-        ends = sorted(ends_in(each.claimed, tag).get(slot, 0) for each in filled)
+        ends = sorted(lowest_hole(each.claimed, tag, slot) for each in filled)
         return ends[: self.least_majority][-1] if ends else 0

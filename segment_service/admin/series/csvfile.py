@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from segment_service.admin.delimited import NULLS, Record, read_records
 from segment_service.admin.tagfile import guarded, unguarded
-from segment_service.core.series.inputs import checked_text, parse_day
+from segment_service.core.series.inputs import bare_key, checked_text, parse_day
 from segment_service.core.series.periods import FIRST_DAY, day_number
 from segment_service.core.series.rules import Rules
 from segment_service.core.times import parse_time
@@ -101,8 +101,9 @@ def _read_line(line: int, cells: dict[str, str], rules: Rules) -> FileLine:
     if "n" in cells and not re.fullmatch("[0-9]{1,18}", cells["n"]):
         raise BadInputError(f"n is {cells['n'][:40]!r}. Write a whole number in plain digits")
     if number is not None:
-        scope, (_, first_day, n) = rules.read(number, scope)
-        if rules.template.render(scope, day or first_day, int(cells.get("n", n))) != number:
+        scope, (written_scope, first_day, n, digits) = rules.read(number, scope)
+        given = int(cells.get("n", n))
+        if rules.render(written_scope or scope, day or first_day, given, digits) != number:
             raise BadInputError(f"{number!r} does not agree with the date or the n beside it")
     elif "n" not in cells:
         raise BadInputError("it has neither a number nor n")
@@ -110,9 +111,11 @@ def _read_line(line: int, cells: dict[str, str], rules: Rules) -> FileLine:
         raise BadInputError(f"n needs a date, to tell its {rules.periods.reset}")
     else:
         scope, first_day, n = rules.checked_scope(scope), FIRST_DAY, int(cells["n"])
+        digits = rules.digits
     if n > rules.highest(scope):
-        raise BadInputError(f"the count {n} does not fit the padding or max_length")
+        raise BadInputError(f"the count {n} does not fit the padding or the limits")
     key = checked_text("key", cells["key"]) if "key" in cells else None
+    key = key if key is None or rules.quoted_keys else bare_key(key)
     void = checked_text("reason", cells["void"]) if "void" in cells else None
     if void and void.lower() in ("false", "f", "no", "0"):
         raise BadInputError(f"void is {void!r}. Write the reason, or leave it empty if not void")
@@ -120,5 +123,5 @@ def _read_line(line: int, cells: dict[str, str], rules: Rules) -> FileLine:
         raise BadInputError("it has a key or a void, but the series keeps no ledger")
     time_ms = parse_time(cells["time"]) if "time" in cells else 0
     period, written = rules.periods.of(day or first_day), day_number(day or first_day)
-    entry = Entry(scope, period, n, key, 0, written, day is not None, time_ms, void)
+    entry = Entry(scope, period, n, key, 0, written, day is not None, time_ms, void, digits)
     return FileLine(line, entry, rules.ledger and bool(number or key or void))

@@ -6,7 +6,7 @@ added, so that running servers cannot take the file's numbers meanwhile.
 
 import dataclasses
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from segment_service.errors import BadInputError, UnavailableError
 from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.keeper import Keeper
 from segment_service.records.series import SeriesState
+from segment_service.safety.rules import changes_in, restore_changes
 from segment_service.stores.series import Counter, CounterId, Edit, Entry, EntryId, View
 from segment_service.system.races import Races
 from segment_service.system.tasks import chunks
@@ -38,26 +39,40 @@ async def import_lines(
         races = Races(str(keeper), hint="Import again")
         while True:
             races.count_try()
-            known, view = await keeper.read(operator=operator, **asked)
+            known, view, _ = await keeper.read(operator=operator, **asked)
             if (edit := plan(known, view)) == Edit() or await keeper.edit(known, edit):
                 return edit
 
+    async def check(some: Sequence[FileLine]) -> None:
+        known, view, waiting = await keeper.read(operator=operator, **wanted(some))
+        if waiting:
+            raise UnavailableError(f"only a witness that is down can say what {keeper} holds")
+        refuse_contradictions(some, known, view)
+
     done = Tally(dict.fromkeys(_RESULTS, 0))
     async with keeper.lock:
-        known, _ = await keeper.read(operator=operator)
+        known = (await keeper.read(operator=operator)).known
         entries, highest = _entries(lines), _highest(lines, known)
         if replace:
             done["entries_replaced"] = await replace_contradicted(keeper, entries, operator)
-        for some in chunks(entries, CHUNK):
-            refuse_contradictions(some, *await keeper.read(operator=operator, **wanted(some)))
+        for some in _whole_keys(entries):
+            await check(some)
+        counts: dict[CounterId, list[int]] = {}
+        for line in entries:
+            counts.setdefault(line.entry.counter, []).append(line.entry.n)
         try:
             for ids in chunks(list(highest), CHUNK):
-                edit = await apply(partial(_plan_counters, highest, ids), counters=ids)
+                edit = await apply(partial(_plan_counters, highest, counts, ids), counters=ids)
                 done["counters_raised"] += len(edit.counters)
-            for some in chunks(entries, CHUNK):
+                if copies := keeper.copies():
+                    await copies.raise_witnesses({id: highest[id] + 1 for id in ids})
+            for some in _whole_keys(entries):
                 edit = await apply(partial(_plan_entries, some), **wanted(some))
-                done.update(entries_added=len(edit.entries), entries_voided=len(edit.voids))
-                done["entries_present"] += len(some) - len(edit.entries) - len(edit.voids)
+                added = len(edit.entries) - len(edit.removed)
+                done.update(entries_added=added, entries_voided=len(edit.removed))
+                done["entries_present"] += len(some) - len(edit.entries)
+                if edit.entries and keeper.copies():
+                    await check(some)  # which gives them to the witnesses
         except BadInputError as error:
             raise UnavailableError(
                 f"a server drew from {keeper} during the import: {error.text}",
@@ -65,6 +80,18 @@ async def import_lines(
             ) from None
         await apply(partial(_plan_note, known.state))
     return dict(done)
+
+
+def _whole_keys(lines: Sequence[FileLine]) -> Iterator[list[FileLine]]:
+    """Chunks that part no key's entries, since the witnesses take those together."""
+    chunk: list[FileLine] = []
+    for line in lines:
+        if len(chunk) >= CHUNK and not line.entry.part:
+            yield chunk
+            chunk = []
+        chunk.append(line)
+    if chunk:
+        yield chunk
 
 
 def _highest(lines: Sequence[FileLine], known: CheckedHead) -> dict[CounterId, int]:
@@ -104,14 +131,20 @@ def _entries(lines: Sequence[FileLine]) -> list[FileLine]:
 
 
 def _plan_counters(
-    highest: dict[CounterId, int], ids: Sequence[CounterId], known: CheckedHead, view: View
+    highest: dict[CounterId, int],
+    counts: dict[CounterId, list[int]],
+    ids: Sequence[CounterId],
+    known: CheckedHead,
+    view: View,
 ) -> Edit:
+    """`counts` are those of the file's entries, which add to the total when they are written."""
     raised, weight = [], 0
     for id in ids:
-        used = highest[id] + 1 - known.first(id.period)
-        if used > (old := view.used.get(id, 0)) and id.period >= known.state.closed_before:
-            raised.append(Counter(*id, used))
-            weight = max(weight, used - old)
+        coming = known.measured.next_count(id)
+        if highest[id] >= coming and id.period >= known.state.closed_before:
+            raised.append(Counter(*id, highest[id] + 1 - known.first(id.period)))
+            with_entry = sum(n >= coming for n in counts.get(id, ()))
+            weight = max(weight, highest[id] + 1 - coming - with_entry)
     # With a new revision, other nodes do not take the rise for a burst of draws.
     return Edit(weight, known.state.text(), raised) if raised else Edit()
 
@@ -120,14 +153,18 @@ def _plan_entries(lines: Sequence[FileLine], known: CheckedHead, view: View) -> 
     refuse_contradictions(lines, known, view)
     by_id = {each.id: each for each in view.entries}
     new: list[Entry] = []
-    voids = []
+    voided = []
     for _, entry, _ in lines:
         stored = by_id.get(entry.id)
         if not stored:
             new.append(entry._replace(time_ms=entry.time_ms or view.now_ms))
         elif entry.void and not stored.void:
-            voids.append((entry.id, entry.void))
-    return Edit(len(new) + len(voids), entries=new or (), voids=voids or ())
+            voided.append(stored)
+            new.append(
+                stored._replace(void=entry.void, void_ms=entry.void_ms, void_by=entry.void_by)
+            )
+    state, weight = restore_changes(known.state, changes_in(voided, new))
+    return Edit(weight, state.text(), (), new, voided) if new else Edit()
 
 
 def _plan_note(before: SeriesState, known: CheckedHead, view: View) -> Edit:
@@ -135,6 +172,8 @@ def _plan_note(before: SeriesState, known: CheckedHead, view: View) -> Edit:
     state = known.state
     if not state.halted or state.imported:
         return Edit()
-    if state.ballot != before.ballot:  # the lines that were written before may be lost again
+    if (
+        state.measured_ms != before.measured_ms
+    ):  # the lines that were written before may be lost again
         raise UnavailableError("the store came back during the import", hint="Import again")
     return Edit(state=dataclasses.replace(state, imported=True).text())

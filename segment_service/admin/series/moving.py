@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from segment_service.cluster.master import Master
 from segment_service.errors import UnavailableError
-from segment_service.records.series import LOST_KEY, SERIES_PINS, SeriesState
-from segment_service.records.stored import update_record
-from segment_service.safety.rules import Loss
-from segment_service.safety.series import note_series_used, stored_series
+from segment_service.records.series import SERIES_PINS, SeriesState, definition_in
+from segment_service.safety.series import pinned_in, stored_series
 from segment_service.stores.series import Edit, SeriesStore, View
 from segment_service.system.races import Races
 
@@ -20,26 +18,33 @@ StillOurs = Callable[[], Awaitable[None]]
 async def move_series(
     old: Master | None, new: Master, terms: dict[str, str], still_ours: StillOurs
 ) -> None:
-    """Call while there is no home. With no `old`, each series goes back to zero.
+    """Call while there is no home. With no `old`, each series is left to be repaired.
 
     `terms` maps the old home's term to the new one's. A head that bears another stays in doubt.
     """
     if old is None:
-        may_lack_pins = new.guard.term and new.guard.term.loss > Loss.WITNESSED
-        if may_lack_pins or (await new.store.records(SERIES_PINS)).items:
-            await update_record(new.store, LOST_KEY, lambda _: {"lost": True})
+        await _begin_lost_series(new, still_ours)
         return
     source, target = old.store.series, new.store.series
     for name in await stored_series(old.store):
         view, state = await _freeze(source, name, still_ours)
         if old is not new:
-            await note_series_used(new.store)
             await _copy(source, target, name, state, still_ours)
             if (await source.read(name))[:2] != view[:2]:  # a failover, perhaps to an older copy
                 raise _disturbed(name)
         there = await _read(target, name, still_ours)
         text = replace(state, frozen=False, term=terms.get(state.term, "")).text()
         await _edit(target, name, there, Edit(view.total - there.total, text))
+
+
+async def _begin_lost_series(home: Master, still_ours: StillOurs) -> None:
+    """Every master has the pins. A frozen head is repaired as a copy of any age is."""
+    pins = await home.store.records(SERIES_PINS)
+    for name in pinned_in(pins):
+        view = await _read(home.store.series, name, still_ours)
+        if not view.head:
+            state = SeriesState(definition_in(pins, name), home.term_name or "", frozen=True)
+            await _edit(home.store.series, name, view, Edit(state=state.text()))
 
 
 async def _read(store: SeriesStore, name: str, still_ours: StillOurs) -> View:

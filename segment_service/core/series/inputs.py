@@ -8,6 +8,7 @@ from ...errors import BadInputError
 from .periods import FIRST_DAY, LAST_DAY
 
 LENGTHS = {"scope": 64, "key": 255, "reason": 500, "number": 255}
+_QUOTED = re.compile(r'"(?! )((?:[^"\\]|\\["\\])+)(?<! )"')
 
 
 def checked_text(what: str, text: str) -> str:
@@ -46,3 +47,14 @@ def parse_day(text: str) -> date:
     if not FIRST_DAY <= day <= LAST_DAY:
         raise BadInputError(f"the date must be from {FIRST_DAY} to {LAST_DAY}, not {day}")
     return day
+
+
+def bare_key(key: str) -> str:
+    """The IETF's draft puts an `Idempotency-Key` in quotes. They are no part of the key."""
+    while key.startswith('"') and (quoted := _QUOTED.fullmatch(key)):
+        key = re.sub(r"\\(.)", r"\1", quoted[1])
+    return key
+
+
+def quoted_key(key: str) -> str:
+    return '"' + key.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,11 +1,14 @@
 """One series' settings, as the rules that follow from them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
+from unicodedata import normalize
 
 from ...errors import BadInputError
 from .inputs import checked_text
 from .periods import Periods
-from .template import Parsed, Template
+from .template import Parsed, Template, with_padding
 
 
 class Rules:
@@ -21,9 +24,25 @@ class Rules:
         check: str | None = None,
         ledger: bool = False,
         keep_days: int | None = None,
+        per_scope: bool = False,
+        last: int | None = None,
+        first_format: str | None = None,
+        any_scope: bool = False,
+        quoted_keys: bool = False,
+        spellings: Mapping[str, str] | None = None,
     ) -> None:
+        """The last four are from the stored `Definition`, which says what they mean."""
         self.periods = Periods(reset, year_starts)
         self.template = Template(format, self.periods, check)
+        first = Template(first_format, self.periods, check) if first_format else self.template
+        # By an entry's `digits`, the newest first. A number keeps the text that it was given.
+        wider = range(self.template.digits, first.digits, -1)
+        self._templates = {n: Template(with_padding(format, n), self.periods, check) for n in wider}
+        self._templates[0] = first
+        self.digits = next(iter(self._templates))
+        self.needs_scope = self.template.has_scope or (per_scope and not any_scope)
+        self.quoted_keys = quoted_keys
+        self._any_scope, self._spellings, self._last = any_scope, spellings or {}, last
         self.start = start
         self.ledger = ledger
         self._zone = zone
@@ -34,12 +53,18 @@ class Rules:
             raise BadInputError("keep_days drops old periods, so it needs a reset")
         if self.highest("x") < start:
             limit = "the padding" if max_length is None else f"the padding and {max_length = }"
+            limit = f"{last = }" if last is not None and last < start else limit
             raise BadInputError(f"not even the first number, {start}, fits {limit}")
 
     def highest(self, scope: str) -> int:
         if len(scope) not in self._highest:
-            self._highest[len(scope)] = self.template.highest(scope, self._max_length)
+            fitting = self.template.highest(scope, self._max_length)
+            self._highest[len(scope)] = fitting if self._last is None else min(fitting, self._last)
         return self._highest[len(scope)]
+
+    def render(self, scope: str, day: date, n: int, digits: int) -> str:
+        """An entry's number. Its padding is unknown here only if a rewind took a `series set`."""
+        return self._templates.get(digits, self.template).render(scope, day, n)
 
     def today(self, now_ms: int) -> date:
         return datetime.fromtimestamp(now_ms // 1000, self._zone).date()
@@ -53,27 +78,51 @@ class Rules:
         return 0 if self._keep_days is None else self.periods.of(today - timedelta(self._keep_days))
 
     def checked_scope(self, scope: str) -> str:
-        """No scope is the scope ""."""
-        if not scope and self.template.has_scope:
-            raise BadInputError(f"a scope is needed, since the format is {self.template.text!r}")
-        return scope and checked_text("scope", scope)
+        """As it is stored. No scope is the scope ""."""
+        if not scope:
+            if not self.needs_scope:
+                return ""
+            shown = f"the format is {self.template.text!r}"
+            cause = shown if self.template.has_scope else "per_scope is set"
+            raise BadInputError(f"a scope is needed, since {cause}")
+        if not (self.needs_scope or self._any_scope):
+            raise BadInputError(
+                f"this series takes no scope: {self.template.text!r} does not show one, so two"
+                " scopes would give the same numbers",
+                hint="Leave it out, or create a series with {scope} or with per_scope",
+            )
+        if checked_text("scope", scope).isascii():
+            return scope
+        # An accent can be typed in two ways that look alike, and must not make two counters.
+        composed = checked_text("scope", normalize("NFC", scope))
+        return self._spellings.get(scope) or self._spellings.get(composed, composed)
 
     def read(self, number: str, scope: str) -> tuple[str, Parsed]:
         """The scope of a number, which its own text may give, and its parts."""
-        parsed = self.template.parse(checked_text("number", number))
-        if scope and parsed.scope not in (None, scope):
+        parsed = self._parse(checked_text("number", number))
+        own = self.checked_scope(parsed.scope or scope)
+        if scope and self.checked_scope(scope) != own:
             raise BadInputError(f"{number!r} is of the scope {parsed.scope!r}, not {scope[:70]!r}")
-        return self.checked_scope(parsed.scope or scope), parsed
+        return own, parsed
+
+    def _parse(self, number: str) -> Parsed:
+        for digits, template in self._templates.items():
+            with suppress(BadInputError):
+                return template.parse(number)._replace(digits=digits)
+        return self.template.parse(number)
 
     def checked_key(self, key: str | None) -> str | None:
-        if self.ledger and key is None:
-            raise BadInputError(
+        if self.ledger == (key is None):
+            raise self.key_error()
+        return None if key is None else checked_text("key", key)
+
+    def key_error(self) -> BadInputError:
+        if self.ledger:
+            return BadInputError(
                 "this series has a ledger, so each draw needs a key",
                 hint="POST with an Idempotency-Key header, or pass key= in the SDK",
             )
-        if key is not None and not self.ledger:
-            raise BadInputError(
-                "this series has no ledger, so a key would not make a retry safe",
-                hint="Leave the key out, or use a series with ledger = true",
-            )
-        return None if key is None else checked_text("key", key)
+        return BadInputError(
+            "this series has no ledger, so a key would not make a retry safe",
+            hint="Leave the key out, or add a ledger with `series set --ledger`",
+        )

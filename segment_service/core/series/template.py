@@ -40,6 +40,7 @@ class Parsed(NamedTuple):
     scope: str | None  # None if the format has no {scope}
     day: date  # the first day that is written like this
     n: int
+    digits: int  # its padding; 0 for none
 
 
 class Template:
@@ -47,9 +48,9 @@ class Template:
         self.text = text
         self._year_starts = periods.year_starts
         self._check = CHECKS[check] if check else None
-        self._pieces, self._width = _split(text)
+        self._pieces, self.digits = _split(text)
         fields = [field for _, field in self._pieces if field]
-        _refuse_ambiguity(self._pieces, fields, self._width)
+        _refuse_ambiguity(self._pieces, fields, self.digits)
         _refuse_vague_dates(set(fields), periods)
         if ("check" in fields) != bool(check):
             raise BadInputError(
@@ -60,7 +61,7 @@ class Template:
         self._pattern = re.compile("".join(map(self._piece_pattern, self._pieces)))
         self._for_day = lru_cache(64)(self._fill_in_day)
         self._first_day = lru_cache(4096)(self._find_first_day)
-        self._other_characters = len(self.render("", FIRST_DAY, 1)) - max(self._width, 1)
+        self._other_characters = len(self.render("", FIRST_DAY, 1)) - max(self.digits, 1)
 
     def render(self, scope: str, day: date, n: int) -> str:
         form = self._for_day(day)
@@ -69,10 +70,10 @@ class Template:
 
     def highest(self, scope: str, max_length: int | None) -> int:
         """The highest count that fits the padding and `max_length`; -1 if none does."""
-        digits = self._width or MAX_DIGITS
+        digits = self.digits or MAX_DIGITS
         if max_length is not None:
             room = max_length - self._other_characters - len(scope) * self.has_scope
-            if room < max(self._width, 1):
+            if room < max(self.digits, 1):
                 return -1
             digits = min(digits, room)
         return int(10**digits) - 1
@@ -85,7 +86,7 @@ class Template:
         day = found and self._first_day(tuple(values[field] for field in self._date_fields))
         if not day:
             raise BadInputError(f"{number[:80]!r} does not fit the format {self.text!r}")
-        parsed = Parsed(values.get("scope"), day, int(values["n"]))
+        parsed = Parsed(values.get("scope"), day, int(values["n"]), self.digits)
         if (right := self.render(parsed.scope or "", day, parsed.n)) != number:
             cause = "has a wrong check digit" if self._check else f"should be written {right!r}"
             raise BadInputError(f"{number[:80]!r} {cause}")
@@ -96,7 +97,7 @@ class Template:
         if field in _DATE_FIELDS:
             pattern = _DATE_FIELDS[field][0]
         elif field == "n":
-            pattern = f"[0-9]{{{self._width or f'1,{MAX_DIGITS}'}}}"
+            pattern = f"[0-9]{{{self.digits or f'1,{MAX_DIGITS}'}}}"
         elif field == "check" and self._check:
             pattern = f"[0-9]{{{self._check.width}}}"
         else:
@@ -105,7 +106,7 @@ class Template:
 
     def _fill_in_day(self, day: date) -> str:
         """A string for `str.format`, which still takes the scope, the count and the check."""
-        places = {"": "", "scope": "{0}", "n": f"{{1:0{self._width or 1}}}", "check": "{2}"}
+        places = {"": "", "scope": "{0}", "n": f"{{1:0{self.digits or 1}}}", "check": "{2}"}
         places |= dict(zip(self._date_fields, self._date_texts(day), strict=True))
         return "".join(
             literal.replace("{", "{{").replace("}", "}}") + places[field]
@@ -125,6 +126,46 @@ class Template:
         days = (date(year - 1, 12, 29) + timedelta(offset) for offset in range(740))
         fitting = (day for day in days if FIRST_DAY <= day <= LAST_DAY)
         return next((day for day in fitting if self._date_texts(day) == texts), None)
+
+
+def with_padding(text: str, digits: int) -> str:
+    """The format, with its count padded to so many digits. With 0 it stays as it is."""
+    if not digits:
+        return text
+    fields = {"": "", "n": f"{{n:0{digits}}}"}
+    return "".join(
+        literal.replace("{", "{{").replace("}", "}}") + fields.get(field, f"{{{field}}}")
+        for literal, field in _split(text)[0]
+    )
+
+
+def refuse_new_padding(old: str, new: str) -> None:
+    """Raise unless the new format only widens the old one's padding, and so repeats no number."""
+    (pieces, before), (new_pieces, after) = _split(old), _split(new)
+    if pieces != new_pieces:
+        raise BadInputError(
+            f"only the padding of {old!r} can change, and {new!r} differs in more",
+            hint="For other text or fields, create a series whose numbers look different",
+        )
+    if not 0 < before <= after:
+        raise BadInputError(f"a padding can only widen, and {new!r} does not widen {old!r}")
+    if any(field == "scope" for _, field in pieces) and not _is_separated(pieces):
+        raise BadInputError(
+            f"{old!r} has only digits between {{scope}} and {{n}}, so with a wider padding one"
+            " scope could give another's old number",
+            hint="Create a series whose numbers look different",
+        )
+
+
+def looks_alike(one: str, other: str) -> bool:
+    """Whether two formats differ in no more than their padding."""
+    return _split(one)[0] == _split(other)[0]
+
+
+def _is_separated(pieces: list[tuple[str, str]]) -> bool:
+    first, last = (at for at, (_, field) in enumerate(pieces) if field in ("n", "scope"))
+    between = pieces[first + 1 : last + 1]
+    return any(field == "FY" or re.search("[^0-9]", text) for text, field in between)
 
 
 def _split(text: str) -> tuple[list[tuple[str, str]], int]:
@@ -158,14 +199,11 @@ def _refuse_ambiguity(pieces: list[tuple[str, str]], fields: list[str], width: i
     for field in ("n", "scope", "check"):
         if fields.count(field) > 1:
             raise BadInputError(f"the format has {{{field}}} twice")
-    if "scope" in fields and not width:
-        first, last = (at for at, (_, field) in enumerate(pieces) if field in ("n", "scope"))
-        between = pieces[first + 1 : last + 1]
-        if not any(field == "FY" or re.search("[^0-9]", text) for text, field in between):
-            raise BadInputError(
-                "two scopes could give the same number, as scope 1 with count 11 and scope 11 with"
-                " count 1 do: put a separator between {scope} and {n}, or pad it, as in {n:06}"
-            )
+    if "scope" in fields and not width and not _is_separated(pieces):
+        raise BadInputError(
+            "two scopes could give the same number, as scope 1 with count 11 and scope 11 with"
+            " count 1 do: put a separator between {scope} and {n}, or pad it, as in {n:06}"
+        )
 
 
 def _refuse_vague_dates(fields: set[str], periods: Periods) -> None:

@@ -11,7 +11,7 @@ from segment_service.core.decode import UUID_VERSIONS
 from segment_service.core.kinds import Kind
 from segment_service.core.segment import MAX_LEASE
 
-from . import admin, health, metrics, reading, series
+from . import admin, admin_series, health, metrics, reading, series
 from .auth import reads_no_tag
 from .dashboard import data as dashboard
 from .health import HEALTH_CHECKS
@@ -39,7 +39,7 @@ _PROBLEMS = {
     401: "`unauthorized`: the token is missing, unknown or revoked.",
     403: "`forbidden`: the token is for other tags, is read-only, or is not an admin token.",
     404: "`unknown_tag`: no tag or generator has this name.",
-    409: "The `code` names the conflict, such as `exhausted`, `disabled` or `exists`.",
+    409: "The `code` names the conflict, such as `exhausted`, `disabled`, `exists` or `void`.",
     413: "`too_large`: the body is too large.",
     503: "`unavailable` or `clock`: try again, or try another server.",
 }
@@ -82,7 +82,7 @@ def _issuing(kind: Kind) -> Iterator[tuple[str, Operation]]:
 def _operations(kinds: Iterable[Kind]) -> dict[str, Operation]:
     """By method and path. A module's own entry replaces the one that every kind gets."""
     operations = dict(each for kind in kinds for each in _issuing(kind)) | OPERATIONS
-    for module in (admin, dashboard, health, metrics, reading, series):
+    for module in (admin, admin_series, dashboard, health, metrics, reading, series):
         operations |= module.OPERATIONS
     return operations
 
@@ -133,7 +133,7 @@ def document(kinds: Iterable[Kind], needs_token: bool) -> dict[str, Any]:
         },
         "paths": paths,
         "components": {
-            "schemas": _SCHEMAS | reading.SCHEMAS | series.SCHEMAS,
+            "schemas": _SCHEMAS | reading.SCHEMAS | series.SCHEMAS | admin_series.SCHEMAS,
             "responses": {str(status): _problem(status) for status in _PROBLEMS},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },

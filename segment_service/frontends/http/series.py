@@ -10,12 +10,11 @@ from pydantic import Field
 from segment_service.core.kinds import SERIES, Key
 from segment_service.core.series.inputs import LENGTHS
 from segment_service.errors import BadInputError
-from segment_service.generators.series.generator import SeriesGenerator
 from segment_service.generators.series.ledger import DEFAULT_LIMIT, Ledger
 from segment_service.stores.series import PAGE
 
 from .audit import audited
-from .auth import Access, bearer, checks_own_token
+from .auth import TOKEN, Access, bearer, checks_own_token
 from .batches import make_room, make_room_for_bytes, streamed
 from .bodies import Body, read_body
 from .operations import (
@@ -38,7 +37,7 @@ _PATH = "/series/{name:[^/]+}"
 _BYTES_PER_ENTRY = 200
 
 
-def _series_scope(request: web.Request) -> str:
+def series_scope(request: web.Request) -> str:
     return f"{SERIES.name}/{request.match_info['name']}"
 
 
@@ -50,7 +49,17 @@ class Void(
     scope: str | None = Field(None, description="Not needed if the number shows it.")
 
 
-def _one(request: web.Request, name: str) -> str:
+def refuse_other_parameters(request: web.Request, *known: str) -> None:
+    """A misspelt one would give a number of the wrong year, or the wrong entries."""
+    for name in request.query:
+        if name not in (*known, "nonce"):  # the SDK adds a nonce to defeat caches
+            takes = ", ".join(known) or "none"
+            raise BadInputError(
+                f"there is no parameter {name[:40]!r} here: this route takes {takes}"
+            )
+
+
+def one_value(request: web.Request, name: str) -> str:
     values = request.query.getall(name, [""])
     if len(values) > 1:
         raise BadInputError(f"{name} is given {len(values)} times")
@@ -61,7 +70,8 @@ def _one(request: web.Request, name: str) -> str:
 @routes.get(_PATH, allow_head=False)
 @checks_own_token
 async def draw(request: web.Request) -> web.Response:
-    options = {"scope": _one(request, "scope"), "date": _one(request, "date")}
+    refuse_other_parameters(request, "scope", "date", "count")
+    options = {"scope": one_value(request, "scope"), "date": one_value(request, "date")}
     if keys := request.headers.getall(KEY_HEADER, ()):
         if request.method != hdrs.METH_POST or len(keys) > 1:
             raise BadInputError(f"a draw with a key is a POST with one {KEY_HEADER} header")
@@ -78,31 +88,32 @@ async def draw(request: web.Request) -> web.Response:
     return streamed(request, ["\n".join(map(str, numbers)).encode()], TEXT)
 
 
-def _ledger(request: web.Request) -> Ledger:
-    generator = request.app[SERVICE].generators[SERIES.name]
-    assert isinstance(generator, SeriesGenerator)
-    return generator.named(request.match_info["name"]).ledger
+async def _ledger(request: web.Request) -> Ledger:
+    return (await request.app[SERVICE].series.named(request.match_info["name"])).ledger
 
 
 @routes.post(f"{_PATH}/void")
-@Access(_series_scope)
+@Access(series_scope)
 async def void(request: web.Request) -> web.Response:
-    ledger, body = _ledger(request), await read_body(request, Void)
+    refuse_other_parameters(request)
+    ledger, body = await _ledger(request), await read_body(request, Void)
+    by = request[TOKEN].name or request[TOKEN].id if TOKEN in request else None
     where = f" in the scope {body.scope!r:.200}" * bool(body.scope)
     number = f"{body.number!r:.300} of series {request.match_info['name']!r}{where}"
     with audited(request, f"void {number}, for {body.reason!r:.600}"):
-        entry = await ledger.void(body.scope or "", body.number, body.reason)
+        entry = await ledger.void(body.scope or "", body.number, body.reason, by)
     return web.json_response(entry, headers=NO_STORE)
 
 
 @routes.get(f"{_PATH}/ledger")
-@Access(_series_scope, reads=True)
+@Access(series_scope, reads=True)
 async def entries(request: web.Request) -> web.Response:
-    scope, limit = _one(request, "scope"), _one(request, "limit") or str(DEFAULT_LIMIT)
+    refuse_other_parameters(request, "scope", "limit", "after")
+    scope, limit = one_value(request, "scope"), one_value(request, "limit") or str(DEFAULT_LIMIT)
     if not re.fullmatch("[0-9]{1,9}", limit):
         raise BadInputError(f"limit must be a whole number from 1 to {PAGE}, not {limit[:40]!r}")
     await make_room_for_bytes(request, min(int(limit), PAGE) * _BYTES_PER_ENTRY)
-    page, more = await _ledger(request).page(scope, _one(request, "after"), int(limit))
+    page, more = await (await _ledger(request)).page(scope, one_value(request, "after"), int(limit))
     headers = JSON.copy()
     if more:
         query = {"scope": scope, "limit": limit, "after": page[-1]["number"]}
@@ -164,5 +175,14 @@ OPERATIONS = {
 }
 SCHEMAS = {
     "Void": Void.model_json_schema(),
-    "LedgerEntry": object_of(number=STRING, key=_OPTIONAL, time=STRING, void=_OPTIONAL),
+    "LedgerEntry": object_of(
+        number=STRING,
+        scope=STRING,
+        date=_OPTIONAL,
+        key=_OPTIONAL,
+        time=STRING,
+        void=_OPTIONAL,
+        void_time=_OPTIONAL,
+        void_by=_OPTIONAL,
+    ),
 }

@@ -1,22 +1,23 @@
 """All the series of a node, behind the contract of every kind of ID."""
 
 import asyncio
-import re
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from segment_service.core.kinds import SERIES
 from segment_service.errors import BadInputError, UnavailableError, UnknownTagError
 from segment_service.generators.contract import Attempt, Context, Generator, Options, Sample, TryOne
-from segment_service.records.series import LOST_KEY
-from segment_service.records.stored import update_record
+from segment_service.safety.series import stored_series, unknown_series
 from segment_service.stores.base import Finding
-from segment_service.system.tasks import on_each
+from segment_service.system.tasks import Background, Rounds, on_each
 
 from .examine import examine, read_halt
 from .series import Series
 
-_ESCAPED = re.compile(r'["\\]|[^ -~]')  # by `json.dumps`
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5  # how often an unknown name may ask for a look at the store
 
 
 class SeriesGenerator(Generator):
@@ -25,52 +26,91 @@ class SeriesGenerator(Generator):
     def __init__(self, context: Context) -> None:
         self.context = context
         self.series = {name: Series(context, name) for name in context.settings.series}
+        self._tasks = Background()
+        self._looked_at = float("-inf")
+        self._look = asyncio.Lock()
 
-    def named(self, name: str) -> Series:
-        if (series := self.series.get(name)) is None:
-            raise UnknownTagError(
-                f"there is no series {name[:64]!r}",
-                hint="Declare it in a [series.NAME] section of the settings",
-            )
-        return series
+    async def named(self, name: str) -> Series:
+        """One that is declared here may still turn out not to be in the store."""
+        if name not in self.series:
+            async with self._look:  # at a cost that no flood of requests can raise
+                now = asyncio.get_running_loop().time
+                if name not in self.series and now() > self._looked_at + _LOOK_SECONDS:
+                    await self.all()
+                    self._looked_at = now()
+        if name not in self.series:
+            raise unknown_series(name)
+        return self.series[name]
+
+    async def all(self) -> list[Series]:
+        """Those in the store, in the witnesses or in the settings."""
+        cluster = self.context.cluster
+        try:
+            names = await cluster.series.names()
+        except UnavailableError:
+            if not (names := await stored_series(cluster.roster.need_home().store)):
+                raise
+        self.add(names)
+        return list(self.series.values())
+
+    def add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.series:
+                self.series[name] = Series(self.context, name)
 
     def scope(self, name: str) -> str:
         return f"{SERIES.name}/{name}"
 
     async def take(self, name: str, count: int, options: Options) -> list[str]:
         """The options are `scope`, `date` and `key`."""
-        return await self.named(name).take(count, options)
+        return await (await self.named(name)).take(count, options)
 
     def try_one(self, name: str) -> Attempt:
         draw = self.bind(name, {}, keyed=False)
         return draw("") if draw else None
 
     def bind(self, name: str, options: Options, *, keyed: bool) -> TryOne | None:
-        series, scope = self.series.get(name), options.get("scope", "")
-        if not series or keyed != series.rules.ledger:
-            return None
         try:
-            return None if _ESCAPED.search(series.settings.format + scope) else series.bind(scope)
+            series = self.series.get(name)
+            return series.bind(options.get("scope", ""), keyed=keyed) if series else None
         except BadInputError:
             return None
 
     async def start(self) -> None:
         """Refuse changed settings. If the store is down, the first use checks them instead."""
+        context = self.context
         with suppress(UnavailableError, TimeoutError):
-            async with asyncio.timeout(self.context.settings.segment.store_timeout):
+            async with asyncio.timeout(context.settings.segment.store_timeout):
                 for series in self.series.values():
-                    await series.keeper.pin.require()
-        if not self.context.embedded:
-            for series in self.series.values():
-                series.watch()
+                    try:
+                        await series.keeper.load()
+                    except UnknownTagError as error:
+                        log.warning("[series.%s] is declared, but %s", series.name, error)
+        if not context.embedded:
+            await self._watch_all()
+            self._tasks.spawn(Rounds().run(self._watch_all, self._interval, _LOOK_SECONDS))
+            for series in list(self.series.values()):
                 with suppress(UnavailableError):  # so that no caller has to wait for this
                     await series.keeper.wait_until_known()
 
+    def _interval(self) -> float:
+        return self.context.settings.segment.watch_interval
+
+    async def _watch_all(self) -> None:
+        """So that every server makes up for a loss, and has each series' metrics."""
+        names = home.series_names if (home := self.context.cluster.roster.home) else []
+        self.add(names)
+        for name in names:
+            self.series[name].watch()
+
     async def close(self) -> None:
-        await on_each(self.series.values(), Series.close)
+        await self._tasks.close()
+        await on_each(list(self.series.values()), Series.close)
 
     async def check(self) -> list[Finding]:
-        return [finding for series in self.series.values() for finding in await examine(series)]
+        with suppress(UnavailableError):  # each store has a finding of its own
+            await self.all()
+        return [each for series in list(self.series.values()) for each in await examine(series)]
 
     def problem(self) -> str | None:
         cluster, home = self.context.cluster, self.context.cluster.roster.home
@@ -86,26 +126,25 @@ class SeriesGenerator(Generator):
         return next((known.halt() for known in states if known and known.state.halted), None)
 
     async def halts(self) -> list[str]:
-        if not self._can_be_reached():
-            return []
-        return [halt for series in self.series.values() if (halt := await read_halt(series))]
+        return [halt for series in await self._stored() if (halt := await read_halt(series))]
 
-    async def recover(self, skip: int | None) -> list[str]:
-        if not self._can_be_reached():
-            return []
+    async def recover(self, skip: int | None, accepted_loss: int) -> list[str]:
         witnesses = self.context.cluster.witnesses
         await witnesses.connect()
         if witnesses.required and witnesses.why_no_majority():
             return []  # the masters resume first, since `migrate` refills no witness before that
-        done = [text for each in self.series.values() if (text := await each.keeper.resume(skip))]
-        store = self.context.cluster.roster.need_home().store
-        await update_record(store, LOST_KEY, lambda old: old and {"lost": False})
-        return done
+        done = []
+        for series in await self._stored():
+            with suppress(UnknownTagError):
+                done.append(await series.keeper.resume(skip, accepted_loss))
+        return list(filter(None, done))
 
-    def _can_be_reached(self) -> bool:
+    async def _stored(self) -> list[Series]:
         """With the home lost or moving, the other masters must still be able to resume."""
         home = self.context.cluster.roster.home
-        return bool(self.series) and home is not None and home.up
+        names = await stored_series(home.store) if home and home.up else []
+        self.add(names)
+        return [self.series[name] for name in names]
 
     def samples(self) -> list[Sample]:
         return [sample for series in self.series.values() for sample in _samples(series)]
@@ -114,7 +153,7 @@ class SeriesGenerator(Generator):
 def _samples(series: Series) -> Iterator[Sample]:
     labels, usage, known = {"series": series.name}, series.usage, series.keeper.known
     yield Sample("segment_series_issued_total", "New numbers.", labels, usage.issued)
-    if series.rules.ledger:
+    if series.keeper.rules and series.keeper.rules.ledger:
         text = "Numbers given again for a known key."
         yield Sample("segment_series_replayed_total", text, labels, usage.replayed)
         yield Sample("segment_series_voided_total", "Numbers voided.", labels, usage.voided)

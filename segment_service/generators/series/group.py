@@ -22,6 +22,7 @@ class Request:
     key: str  # "" without a ledger
     deadline: float
     reply: asyncio.Future[list[str]]
+    sent_key: str  # the same, but with any quotes
     day: date = date.min  # these two follow from the store's clock
     counter: tuple[int, str] = (0, "")  # equal to a `CounterId`, and quicker to make
 
@@ -63,7 +64,7 @@ def plan(group: list[Request], known: CheckedHead, now_ms: int) -> Draw:
     # A ledger's total counts its entries. Otherwise a smaller total means a shorter skip.
     weight = len(postings) or max(added.values())
     start = now_ms - now_ms % _QUARTER_HOUR_MS
-    return Draw(lines, postings, weight, range(start, start + _QUARTER_HOUR_MS))
+    return Draw(lines, postings, weight, range(start, start + _QUARTER_HOUR_MS), known.rules.digits)
 
 
 def numbers(group: list[Request], known: CheckedHead, draw: Draw, drawn: Drawn) -> list[list[str]]:
@@ -98,5 +99,5 @@ def _first_counts(
     firsts = {period: known.first(period) for period in {line.period for line in lines}}
     return {
         (period, scope): firsts[period] + end - added
-        for (period, scope, added, _), end in zip(lines, used, strict=True)
+        for (period, scope, added, _, _), end in zip(lines, used, strict=True)
     }

@@ -5,16 +5,21 @@ import asyncio
 from segment_service.core.series.rules import Rules
 from segment_service.errors import UnavailableError
 from segment_service.records.series import SeriesState
+from segment_service.safety.copies import Measured
 from segment_service.safety.guard import HaltedError
-from segment_service.safety.series import Measured
 
 
-def halt_text(name: str, rules: Rules, state: SeriesState) -> str:
-    lost = f", and lost {state.missing:,} or fewer of its changes" * bool(state.missing)
-    steps = "`segment-service series import` with the lost entries, and then " * rules.ledger
+def halt_text(name: str, state: SeriesState) -> str:
+    halted = f"series {name!r} is halted: its store went back in time"
+    if not state.has_ledger:
+        lost = f", and lost at least {state.missing:,} numbers" * bool(state.missing)
+        return f"{halted}{lost}. Run `segment-service recover`"
+    lost = "and no loss is known, though there may be one"
+    if state.missing:
+        lost = f"and it lacks at least {state.missing:,} entries, voids or skipped numbers"
     return (
-        f"series {name!r} is halted: its store went back in time{lost}."
-        f" Run {steps}`segment-service recover`"
+        f"{halted}, {lost}. Run `segment-service series import` with the numbers and keys that"
+        " your application holds, and then `segment-service recover`"
     )
 
 
@@ -37,7 +42,7 @@ class CheckedHead:
 
     def first(self, period: int) -> int:
         """The count that a counter at 0 gives next."""
-        return self.rules.start + self.state.skipped(period)
+        return self.state.first(period)
 
     def room(self, period: int, scope: str) -> int:
         """How high the counter may go."""
@@ -46,7 +51,7 @@ class CheckedHead:
         return room
 
     def halt(self) -> str:
-        return halt_text(self.condition.series, self.rules, self.state)
+        return halt_text(self.condition.series, self.state)
 
     @property
     def is_open(self) -> bool:

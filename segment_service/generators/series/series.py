@@ -2,12 +2,20 @@
 
 import asyncio
 import logging
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from segment_service.core.series.inputs import checked_text, parse_day
-from segment_service.errors import BadInputError, ConfigError, UnavailableError
+from segment_service.core.series.rules import Rules
+from segment_service.errors import (
+    BadInputError,
+    ConfigError,
+    StoreSetupError,
+    UnavailableError,
+    UnknownTagError,
+)
 from segment_service.generators.contract import Attempt, Context, Options, TryOne
 from segment_service.stores.series import Counter, Edit
 from segment_service.system.tasks import Background
@@ -21,14 +29,15 @@ from .usage import Usage
 log = logging.getLogger(__name__)
 
 _DROP_PAUSE = 0.05  # between two deletes, so that draws get their turn
+_RETRY_PAUSE = 0.1
+_ESCAPED = re.compile(r'["\\]|[^ -~]')  # by `json.dumps`
+_REPORTED_BY_A_DRAW = (UnavailableError, UnknownTagError, ConfigError, BadInputError)
 
 
 class Series:
     def __init__(self, context: Context, name: str) -> None:
         self.name = name
-        self.settings = context.settings.series[name]
-        self.keeper = Keeper(context, name)
-        self.rules = self.keeper.rules
+        self.keeper = Keeper(context, name, context.settings.series.get(name))
         self.usage = Usage(name)
         self.ledger = Ledger(self.keeper, self.usage)
         self.context = context
@@ -37,18 +46,37 @@ class Series:
         self._watched = False
         self._tidied: object = None
 
-    def take(self, count: int, options: Options) -> asyncio.Future[list[str]]:
-        key = self.rules.checked_key(options.get("key"))
-        scope = self.rules.checked_scope(options.get("scope", ""))
+    async def take(self, count: int, options: Options) -> list[str]:
+        rules, key = self.keeper.rules, options.get("key")
+        if rules is None:
+            rules = await self._first_rules()
+        elif key is not None and not rules.ledger:  # one may have been added a moment ago
+            rules = (await self.keeper.load()).rules
+        key, scope = rules.checked_key(key), rules.checked_scope(options.get("scope", ""))
         day = parse_day(text) if (text := options.get("date")) else None
         self.watch()
-        return self._draws.request(scope, day, count, key or "")
+        return await self._draws.request(scope, day, count, key or "")
 
-    def bind(self, scope: str) -> TryOne:
+    async def _first_rules(self) -> Rules:
+        """A store that is down gets as long as it would for a draw."""
+        now = asyncio.get_running_loop().time
+        deadline = now() + self.context.settings.segment.wait
+        while True:
+            try:
+                return (await self.keeper.load()).rules
+            except UnavailableError as error:
+                if now() >= deadline or isinstance(error, StoreSetupError):
+                    raise
+            await asyncio.sleep(_RETRY_PAUSE)
+
+    def bind(self, scope: str, *, keyed: bool) -> TryOne | None:
         """A call that draws one of today's numbers. It takes a ledger's key, or else ""."""
-        request = partial(self._draws.request, self.rules.checked_scope(scope), None, 1)
+        rules = self.keeper.rules
+        if not rules or keyed != rules.ledger or _ESCAPED.search(rules.template.text + scope):
+            return None
+        request = partial(self._draws.request, rules.checked_scope(scope), None, 1)
         self.watch()
-        if not self.rules.ledger:
+        if not keyed:
             return request
 
         def with_key(key: str) -> Attempt:
@@ -70,7 +98,6 @@ class Series:
         self._watched = True
         await self._tasks.close()
         await self._draws.close()
-        await self.keeper.close()
 
     async def _pause(self) -> None:
         interval = self.context.settings.segment.watch_interval
@@ -79,29 +106,30 @@ class Series:
     async def _follow(self) -> None:
         while True:
             await self._pause()
-            with suppress(UnavailableError, ConfigError):  # a draw reports them
+            with suppress(*_REPORTED_BY_A_DRAW):
                 async with self.keeper.lock:
                     await self.keeper.read()
 
     async def _keep_tidy(self) -> None:
         while True:
             await self._pause()
-            with suppress(UnavailableError, ConfigError):
+            with suppress(*_REPORTED_BY_A_DRAW):
                 if known := self.keeper.known:
                     await self._tidy(known)
 
     async def _tidy(self, known: CheckedHead) -> None:
         """Once a day and after a rewind: apply `keep_days`, and find the fullest counter."""
-        rules, today = self.rules, self.rules.today(known.now_ms())
+        rules, today = known.rules, known.rules.today(known.now_ms())
         self.usage.enter(period := rules.periods.of(today))
         # Closing is for good, so this machine's clock must agree with the store's.
         oldest = rules.oldest_period(min(today, rules.today(int(self.context.wall() * 1000))))
-        due = (period, oldest, known.state.ballot, known.state.skips)
+        due = (period, oldest, known.state.measured_ms, known.state.skips, rules)
         if due == self._tidied or known.state.halted:
             return
         if oldest and not await self._drop_before(oldest):
             return
         if not self.context.embedded:  # it has no metrics
+            self.usage.forget()
             fullest = await known.store.fullest(self.name, period) or Counter(period, "", 0)
             self.usage.note(known, [(fullest, fullest.used)])
         self._tidied = due
@@ -110,7 +138,7 @@ class Series:
         """Close the periods first, so that no counter can be made again once it is deleted."""
         while True:
             async with self.keeper.lock:
-                known, _ = await self.keeper.read()
+                known = (await self.keeper.read()).known
                 known.require_open()
                 if known.state.closed_before < oldest:
                     state = replace(known.state, closed_before=oldest)

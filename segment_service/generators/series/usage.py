@@ -10,6 +10,7 @@ from .head import CheckedHead
 log = logging.getLogger(__name__)
 
 WARNING_SHARE = 0.8
+MORE_ROOM = "`series set` can widen its padding, or raise its limits"
 
 
 def share_used(known: CheckedHead, period: int, scope: str, used: int) -> float:
@@ -35,6 +36,10 @@ class Usage:
     def enter(self, period: int) -> None:
         self._period = period
         self._shares = {each: share for each, share in self._shares.items() if each >= period}
+
+    def forget(self) -> None:
+        """A wider padding makes every share smaller."""
+        self._shares.pop(self._period, None)
 
     def note(self, known: CheckedHead, used: Iterable[tuple[Line | Counter, int]]) -> None:
         """Take in some counters, each with its value."""

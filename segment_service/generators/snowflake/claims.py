@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from segment_service.cluster.cluster import Cluster
 from segment_service.records.leases import Claim, lease_key
-from segment_service.safety.witness import Entry
+from segment_service.safety.claims import Slots
 
 
 class Claims:
@@ -48,5 +48,5 @@ class Claims:
             )
 
 
-def _entry(claim: Claim | None) -> Entry | None:
+def _entry(claim: Claim | None) -> Slots | None:
     return None if claim is None else claim.as_entry()

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import asyncmy
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -13,6 +15,7 @@ from segment_service.errors import StoreSetupError
 from segment_service.stores.base import BUCKETS, MIGRATE_HINT, Finding
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
 from segment_service.stores.instance import Comeback, Instance
+from segment_service.stores.series import RecordVersion
 from segment_service.stores.sql.connections import Work
 from segment_service.stores.sql.leaf_variants import names_our_check
 from segment_service.stores.sql.statements import reservation
@@ -20,6 +23,7 @@ from segment_service.stores.sql.store import SqlStore
 from segment_service.stores.urls import StoreUrl
 
 from .login import MysqlLogin, error_number
+from .series import MysqlSeries, sealed_rows
 
 _TABLE = "information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc'"
 _PRIVILEGE_HINT = "Grant this user the privilege on the database"
@@ -38,6 +42,7 @@ _HINTS = {
 }
 # A NULL, a missing default, a failed CHECK or foreign key, or a value that does not fit.
 _MISFITS = (1048, 1264, 1364, 1366, 1406, 1452, 3819, 4025)
+_CONNECTION_LOST = (2006, 2013)
 # A boot is a whole second. No server is used within its own, so the next start gets a later one.
 _OUTLIVE_BOOT = (
     "DO SLEEP(LEAST(1, GREATEST(0, IFNULL(@segment_boot, 0) / 1000 + 1 - UNIX_TIMESTAMP(NOW(6)))))"
@@ -71,6 +76,7 @@ class MysqlStore(SqlStore):
     def __init__(self, url: StoreUrl, timeout: float) -> None:
         self._login = MysqlLogin(url, timeout)
         super().__init__(url, timeout, "mysql+asyncmy://", async_creator=self._login.connect)
+        self.series = MysqlSeries(self, self._server)
 
     async def _connect(self) -> tuple[AsyncConnection, Any]:
         """The server's start is slow to read, and cannot change while a connection lasts."""
@@ -147,6 +153,29 @@ class MysqlStore(SqlStore):
                 hint="Connect without a proxy that shares one connection among clients",
             )
         return counter
+
+    async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
+        given, values = sealed_rows(("claim", "more"), sorted(texts.items()), seal)
+        names = ", ".join(["%s"] * len(texts))
+        statements = (
+            "INSERT INTO segment_claim (name, entry) SELECT claim, CONCAT('{}', more) "
+            f"FROM {given} ON DUPLICATE KEY UPDATE entry = CONCAT(entry, given.more); "
+            f"SELECT name, entry FROM segment_claim WHERE name IN ({names})"
+        )
+
+        async def work(connection: AsyncConnection) -> dict[str, str]:
+            # There is no RETURNING, and only the driver can send two statements at once.
+            driver = self._busy[asyncio.current_task()]
+            try:
+                cursor = driver.cursor()
+                await cursor.execute(statements, (*values, *texts))
+                await cursor.nextset()
+                return dict(await cursor.fetchall())
+            except asyncmy.errors.MySQLError as error:
+                lost = error_number(error) in _CONNECTION_LOST
+                raise DBAPIError(statements, None, error, connection_invalidated=lost) from None
+
+        return await self.run(work)
 
     def _is_conflict(self, error: DBAPIError) -> bool:
         return error_number(error) in (1020, 1213)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import asyncpg
@@ -12,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from segment_service.errors import UnavailableError
 from segment_service.stores.base import BUCKETS, MIGRATE_HINT, Finding
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
+from segment_service.stores.series import RecordVersion
 from segment_service.stores.sql.connections import Work
 from segment_service.stores.sql.leaf_variants import names_our_check
 from segment_service.stores.sql.schema import leaf_alloc
@@ -31,6 +33,22 @@ _DURABLE = (
     "CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') "
     "THEN set_config('synchronous_commit', 'on', true) END)"
 )
+# The lock makes a change of the seal wait for the claims that rely on it.
+_SEALED = (
+    "EXISTS (SELECT FROM segment_record WHERE name = $2 AND revision = $3 FOR SHARE) "
+    f"AND {_DURABLE} IS NOT NULL"
+)
+_READ_CLAIMS = (
+    "SELECT json_object_agg(name, entry)::text FROM segment_claim WHERE name = ANY($1::text[])"
+)
+_APPEND_CLAIMS = f"""
+WITH appended AS (
+    INSERT INTO segment_claim AS stored (name, entry)
+    SELECT key, '{{}}' || value FROM json_each_text($1::text::json) WHERE {_SEALED}
+    ON CONFLICT (name) DO UPDATE SET entry = stored.entry || substr(excluded.entry, 3)
+    RETURNING name, entry
+) SELECT json_object_agg(name, entry)::text FROM appended
+"""
 _IS_NEON = "current_setting('neon.timeline_id', true) IS NOT NULL"
 _FLUSHES = f"current_setting('fsync') = 'on' OR {_IS_NEON}"  # Neon's log is on other machines
 _HINTS = {
@@ -95,7 +113,7 @@ class PostgresqlStore(SqlStore):
             leaf_alloc.c.biz_tag, leaf_alloc.c.max_id, sa.literal_column(_DURABLE, sa.String)
         )
         self._reservations = SharedReservations(super()._reserve, self._reserve_many)
-        self.series = PostgresqlSeries(self, self._server, self._fetch_value)
+        self.series = PostgresqlSeries(self, self._server, self._fetch_value, _SEALED)
 
     async def _reserve(self, values: Values) -> int | None:
         return await self._reservations.reserve(values)
@@ -104,6 +122,13 @@ class PostgresqlStore(SqlStore):
         statement, values = self._shared_reservation, {"batch": json.dumps(batch)}
         found = await self.run(lambda connection: connection.execute(statement, values))
         return {tag: counter for tag, counter, _ in found}
+
+    async def claims(self, names: Collection[str]) -> dict[str, str]:
+        return dict(json.loads(await self._fetch_value(_READ_CLAIMS, list(names)) or "{}"))
+
+    async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
+        ordered = json.dumps(texts, sort_keys=True)  # so none deadlock
+        return dict(json.loads(await self._fetch_value(_APPEND_CLAIMS, ordered, *seal) or "{}"))
 
     async def _connect_to_primary(self) -> Any:
         connection = await self._hosts.connect()
@@ -131,7 +156,10 @@ class PostgresqlStore(SqlStore):
         return result
 
     async def _fetch_value(self, query: str, *values: object) -> Any:
-        """As `run`, for a hot query: straight through asyncpg, and in one round trip."""
+        """As `run`, for a hot query: straight through asyncpg, and in one round trip.
+
+        None if the query breaks a key.
+        """
 
         async def work(connection: AsyncConnection) -> Any:
             driver = self._busy[asyncio.current_task()]
@@ -140,6 +168,8 @@ class PostgresqlStore(SqlStore):
                     # This asks only for the types. The server gets the text with every call.
                     statement = connection.info[query] = await driver.prepare(query, name="")
                 return await statement.fetchval(*values)
+            except asyncpg.UniqueViolationError:
+                return None
             except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
                 raise DBAPIError(
                     query, None, error, connection_invalidated=driver.is_closed()

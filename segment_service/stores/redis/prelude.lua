@@ -22,3 +22,15 @@ if schema ~= SCHEMA then return redis.error_reply('ERR the schema is ' .. (schem
 local policy = info('memory', 'maxmemory_policy:(allkeys%S*)')
 if policy then return redis.error_reply('ERR maxmemory-policy is ' .. policy) end
 
+-- A replica would answer reads as if all were well. It refuses this write, which changes nothing.
+local function is_replica()
+  local reply = redis.pcall('HDEL', 'segment:digests', 'none')
+  return type(reply) == 'table' and string.find(reply.err, 'READONLY')
+end
+local REPLICA = redis.error_reply('READONLY this server is a replica')
+
+local function is_sealed(seal)
+  local stored = redis.call('HGET', 'segment:record', seal[1])
+  return stored and string.match(stored, '^%S+') == seal[2]
+end
+

@@ -76,7 +76,7 @@ function calls.draw(ask)
   if not holds(ask.condition) or now < tonumber(ask.from) or now >= tonumber(ask.to) then return 0 end
   for i, line in ipairs(ask.lines) do
     counters[i] = used(line.period, line.scope) + line.added
-    if counters[i] > tonumber(line.most) then return 0 end
+    if counters[i] > tonumber(line.most) or counters[i] < tonumber(line.least) then return 0 end
   end
   for i, posting in ipairs(ask.postings) do
     ids[i] = posting.id_start .. string.format('%015d', counters[posting.line] + posting.shift)
@@ -84,35 +84,46 @@ function calls.draw(ask)
   end
   for i, line in ipairs(ask.lines) do set_used(line.period, line.scope, counters[i]) end
   for i, posting in ipairs(ask.postings) do
-    add_entry(ids[i], posting.key, posting.fields_start .. string.format('%d]', now))
+    add_entry(ids[i], posting.key, posting.fields_start .. string.format('%d', now) .. ask.fields_end)
   end
   return {redis.call('HINCRBY', head, 'total', ask.weight), now, counters}
 end
 
-function calls.edit(ask)
-  if not holds(ask.condition) then return 0 end
+local function is_stored(entry)
+  local found = entries({entry.id})[1]
+  if not found or found[3] ~= (entry.void or '') then return false end
+  local stored, asked = cjson.decode(found[2]), cjson.decode(entry.fields)
+  return stored[1] == asked[1] and stored[5] == asked[5]
+end
+
+local function replace_entries(ask)
   local freed = {entries = {}, keys = {}}
   local function taken(hash, field) return field and not freed[hash][field] and has(hash, field) end
   for _, entry in ipairs(ask.removed) do
-    if not has('entries', entry.id) then return 0 end
+    if not is_stored(entry) then return false end
     freed.entries[entry.id], freed.keys[entry.key] = true, true
   end
   for _, entry in ipairs(ask.entries) do
-    if taken('entries', entry.id) or taken('keys', entry.key) then return 0 end
-  end
-  for _, void in ipairs(ask.voids) do
-    if not has('entries', void[1]) or has('voids', void[1]) then return 0 end
-  end
-  for _, counter in ipairs(ask.counters) do
-    local period, scope = counter[1], counter[2]
-    set_used(period, scope, math.max(used(period, scope), tonumber(counter[3])))
+    if taken('entries', entry.id) or taken('keys', entry.key) then return false end
   end
   for _, entry in ipairs(ask.removed) do remove_entry(entry.id, entry.key) end
   for _, entry in ipairs(ask.entries) do
     add_entry(entry.id, entry.key, entry.fields)
     if entry.void then redis.call('HSET', prefix .. 'voids', entry.id, entry.void) end
   end
-  for _, void in ipairs(ask.voids) do redis.call('HSET', prefix .. 'voids', void[1], void[2]) end
+  return true
+end
+
+function calls.swap(ask)
+  return is_sealed(ask.seal) and replace_entries(ask) and 1 or 0
+end
+
+function calls.edit(ask)
+  if not (holds(ask.condition) and replace_entries(ask)) then return 0 end
+  for _, counter in ipairs(ask.counters) do
+    local period, scope = counter[1], counter[2]
+    set_used(period, scope, math.max(used(period, scope), tonumber(counter[3])))
+  end
   if ask.state then
     redis.call('HSET', head, 'state', ask.state, 'revision', ask.revision)
     redis.call('SADD', 'segment:heads', ARGV[2])
@@ -145,4 +156,5 @@ function calls.entries(ask)
   return entries(redis.call('ZRANGEBYLEX', order, ask.from, ask.to, 'LIMIT', 0, ask.limit))
 end
 
+if (ARGV[1] == 'read' or ARGV[1] == 'entries') and is_replica() then return REPLICA end
 return calls[ARGV[1]](cjson.decode(ARGV[3]))

@@ -1,7 +1,7 @@
 """Series in Redis. `series.lua` lists the keys."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 from segment_service.stores.deadline import new_revision
@@ -17,6 +17,7 @@ from segment_service.stores.series import (
     Entry,
     EntryId,
     Head,
+    RecordVersion,
     SeriesStore,
     View,
 )
@@ -63,7 +64,7 @@ class RedisSeries(SeriesStore):
                 "shift": str(entry.n),
                 "key": _key_text(entry),
                 "id_start": _id_start(entry.scope, entry.period),
-                "fields_start": _fields(entry).removesuffix("0]"),
+                "fields_start": json.dumps(entry[3:7]).removesuffix("]") + ", ",
             }
             for posting, entry in zip(draw.postings, entries, strict=True)
         ]
@@ -74,6 +75,7 @@ class RedisSeries(SeriesStore):
             "weight": str(draw.weight),
             "lines": [{k: str(v) for k, v in line._asdict().items()} for line in draw.lines],
             "postings": postings,
+            "fields_end": f", {draw.digits}]",
         }
         result = await self._run("draw", condition.series, ask)
         return Drawn(*result) if result else None
@@ -87,10 +89,15 @@ class RedisSeries(SeriesStore):
             "counters": [list(map(str, counter)) for counter in edit.counters],
             "removed": list(map(_stored, edit.removed)),
             "entries": list(map(_stored, edit.entries)),
-            "voids": [[_id_text(id), reason] for id, reason in edit.voids],
         }
         result = await self._run("edit", condition.series, ask)
         return result[0] if result else None
+
+    async def swap(
+        self, series: str, removed: Sequence[Entry], entries: Sequence[Entry], seal: RecordVersion
+    ) -> bool:
+        ask = {"removed": list(map(_stored, removed)), "entries": list(map(_stored, entries))}
+        return bool(await self._run("swap", series, ask | {"seal": seal}))
 
     async def drop(self, condition: Condition, before: int) -> bool:
         await self._run(
@@ -157,10 +164,12 @@ def _stored(entry: Entry) -> dict[str, object]:
 
 
 def _fields(entry: Entry) -> str:
-    return json.dumps([entry.key, entry.part, entry.day, entry.dated, entry.time_ms])
+    """All but the id and the reason of a void."""
+    return json.dumps([*entry[3:8], *entry[9:]])
 
 
 def _entry(stored: list[str]) -> Entry:
     id, fields, void = stored
     scope, period, n = id.split("\t")
-    return Entry._make([scope, int(period), int(n), *json.loads(fields), void or None])
+    key, part, day, dated, time_ms, *later = json.loads(fields)
+    return Entry(scope, int(period), int(n), key, part, day, dated, time_ms, void or None, *later)

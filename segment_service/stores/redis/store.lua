@@ -108,22 +108,46 @@ function calls.claims(names)
   return cjson.encode(found)
 end
 
-function calls.swap_claims(ask)
-  local seal = redis.call('HGET', 'segment:record', ask.key)
-  if (seal and string.match(seal, '^%S+')) ~= ask.version then return 0 end
-  for _, swap in ipairs(ask.swaps) do
-    if redis.call('HGET', 'segment:claim', swap[1]) ~= swap[2] then return 0 end
+function calls.claims_between(ask)
+  local from, to = '(' .. ask.after, '(' .. ask.before
+  return calls.claims(redis.call('ZRANGEBYLEX', 'segment:claim:names', from, to, 'LIMIT', 0, ask.limit))
+end
+
+local function set_claim(name, text)
+  if redis.call('HSET', 'segment:claim', name, text) == 1 then
+    redis.call('ZADD', 'segment:claim:names', 0, name)
   end
-  for _, swap in ipairs(ask.swaps) do redis.call('HSET', 'segment:claim', swap[1], swap[3]) end
+end
+
+function calls.swap_claims(ask)
+  if not is_sealed(ask.seal) then return 0 end
+  local texts = {}
+  for _, swap in ipairs(ask.swaps) do
+    local name, old, new = unpack(swap)
+    local stored = redis.call('HGET', 'segment:claim', name)
+    if (stored and string.sub(stored, 1, #(old or ''))) ~= old then return 0 end
+    texts[name] = new .. (old and string.sub(stored, #old + 1) or '')
+  end
+  for name, text in pairs(texts) do set_claim(name, text) end
   return 1
 end
 
--- A replica would answer reads as if all were well. It refuses this write, which changes nothing.
-if ARGV[1] == 'rows' or ARGV[1] == 'digests' or ARGV[1] == 'records' or ARGV[1] == 'claims' then
-  local reply = redis.pcall('HDEL', 'segment:digests', 'none')
-  if type(reply) == 'table' and string.find(reply.err, 'READONLY') then
-    return redis.error_reply('READONLY this server is a replica')
+function calls.append_claims(ask)
+  local texts = {}
+  for name, more in pairs(is_sealed(ask.seal) and ask.texts or {}) do
+    texts[name] = (redis.call('HGET', 'segment:claim', name) or '{}') .. more
+    set_claim(name, texts[name])
+  end
+  return cjson.encode(texts)
+end
+
+function calls.delete_claims(names)
+  for _, name in ipairs(names) do
+    redis.call('HDEL', 'segment:claim', name)
+    redis.call('ZREM', 'segment:claim:names', name)
   end
 end
 
+local reads = {rows = true, digests = true, records = true, claims = true, claims_between = true}
+if reads[ARGV[1]] and is_replica() then return REPLICA end
 return calls[ARGV[1]](cjson.decode(ARGV[2]))

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import zlib
-from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
@@ -32,6 +32,7 @@ from segment_service.stores.deadline import (
     new_revision,
 )
 from segment_service.stores.instance import UNREADABLE, Comeback, Instance
+from segment_service.stores.series import RecordVersion
 from segment_service.stores.urls import StoreUrl
 
 from .login import RedisLogin
@@ -202,12 +203,19 @@ class RedisStore(DeadlineStore):
         found: dict[str, str] = json.loads(await self._run("claims", list(names)))
         return found
 
-    async def claim_names(self) -> list[str]:
-        return list(await self._call(lambda: self._redis.hkeys("segment:claim")))
+    async def claims_between(self, after: str, before: str, limit: int) -> dict[str, str]:
+        ask = {"after": after, "before": before, "limit": str(limit)}
+        return dict(sorted(json.loads(await self._run("claims_between", ask)).items()))
 
-    async def swap_claims(self, swaps: Sequence[Swap], key: str, version: str) -> bool:
+    async def swap_claims(self, swaps: Sequence[Swap], seal: RecordVersion) -> bool:
         asks = [[name, old or False, new] for name, old, new in swaps]
-        return bool(await self._run("swap_claims", {"key": key, "version": version, "swaps": asks}))
+        return bool(await self._run("swap_claims", {"seal": seal, "swaps": asks}))
+
+    async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
+        return dict(json.loads(await self._run("append_claims", {"seal": seal, "texts": texts})))
+
+    async def delete_claims(self, names: Collection[str]) -> None:
+        await self._run("delete_claims", list(names))
 
     async def how_it_came_back(self, before: Instance, now: Instance) -> Comeback:
         """Each run has a new identity. A promoted replica also keeps its old primary's stream."""

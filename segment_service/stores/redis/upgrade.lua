@@ -41,6 +41,9 @@ if found then
   redis.call('SET', 'segment:series', 'moved')
   move_hash('segment:records', 'segment:record', as_records)
   move_hash('segment:claims', 'segment:claim')
+  for _, name in ipairs(redis.call('HKEYS', 'segment:claim')) do
+    redis.call('ZADD', 'segment:claim:names', 0, name)
+  end
 end
 redis.call('SET', 'segment:schema', '0003')
 return 1

@@ -4,10 +4,15 @@ import sqlalchemy as sa
 
 from segment_service.core.segment import MAX_ID
 
-VERSIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
+VERSIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007")
 VERSION_TABLE = "segment_schema_version"  # users' databases have an alembic_version of their own
 
 metadata = sa.MetaData()
+
+
+def _exact_text(length: int) -> sa.String:
+    return sa.String(length).with_variant(sa.String(length, "C"), "postgresql")
+
 
 leaf_alloc = sa.Table(
     "leaf_alloc",
@@ -45,17 +50,13 @@ segment_record = sa.Table(
 segment_claim = sa.Table(
     "segment_claim",
     metadata,
-    sa.Column("name", sa.String(255), primary_key=True),
+    sa.Column("name", _exact_text(255), primary_key=True),
     sa.Column("entry", sa.Text, nullable=False, key="value"),
 )
 
 schema_version = sa.Table(
     VERSION_TABLE, metadata, sa.Column("version_num", sa.String(32), primary_key=True)
 )
-
-
-def _exact_text(length: int) -> sa.String:
-    return sa.String(length).with_variant(sa.String(length, "C"), "postgresql")
 
 
 # The keys of these tables' columns are the fields of the tuples in `stores/series.py`.
@@ -66,6 +67,7 @@ segment_series = sa.Table(
     sa.Column("total", sa.BigInteger, nullable=False),
     sa.Column("state_revision", sa.BigInteger, nullable=False, key="revision"),
     sa.Column("state", sa.Text, nullable=False),
+    sa.Column("unlocked", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 segment_series_counter = sa.Table(
@@ -90,5 +92,8 @@ segment_series_entry = sa.Table(
     sa.Column("has_date", sa.Boolean, nullable=False, key="dated"),
     sa.Column("time_ms", sa.BigInteger, nullable=False),
     sa.Column("void_reason", sa.Text, key="void"),
+    sa.Column("digits", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("void_ms", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("void_by", sa.Text),
     sa.UniqueConstraint("key", "scope", "series", "part", name="segment_series_entry_key"),
 )

@@ -1,7 +1,9 @@
 """Series in SQL. Each change first updates the head, so the changes of one series take turns."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from functools import cached_property
+from operator import add
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,6 +23,7 @@ from segment_service.stores.series import (
     Entry,
     EntryId,
     Head,
+    RecordVersion,
     SeriesStore,
     View,
 )
@@ -30,7 +33,7 @@ from .schema import segment_series as heads
 from .schema import segment_series_counter as counters_table
 from .schema import segment_series_entry as entries_table
 from .series_statements import beyond, delete_some, rows_with
-from .statements import ServerFacts
+from .statements import SEALED, ServerFacts, sealed_by
 
 _HEAD, _COUNTER, _ENTRY = heads.c, counters_table.c, entries_table.c
 _NAME = sa.bindparam("name", type_=sa.String)
@@ -66,18 +69,16 @@ class SqlSeries(SeriesStore):
             .values(total=_HEAD.total + number("weight"))
         )
 
-    def _upsert(self, merge: Callable[[Any, Any], Any]) -> sa.Executable:
-        """Insert a counter, or else set it to `merge(old, new)`."""
+    def _upsert(self, table: sa.Table, column: str, merge: Callable[[Any, Any], Any]) -> Any:
+        """Insert a row, or else set its column to `merge(old, new)`."""
         if self._store.url.kind == "mysql":
-            own = mysql.insert(counters_table)
-            return own.on_duplicate_key_update(used=merge(_COUNTER.used, own.inserted.used))
-        dialect = sqlite if self._store.url.kind == "sqlite" else postgresql
-        insert: Any = dialect.insert(counters_table)
-        merged = {_COUNTER.used: merge(_COUNTER.used, insert.excluded.used)}
-        statement: sa.Executable = insert.on_conflict_do_update(
-            index_elements=list(counters_table.primary_key), set_=merged
-        )
-        return statement
+            own = mysql.insert(table)
+            return own.on_duplicate_key_update(
+                {column: merge(table.c[column], own.inserted[column])}
+            )
+        insert: Any = (sqlite if self._store.url.kind == "sqlite" else postgresql).insert(table)
+        merged = {table.c[column]: merge(table.c[column], insert.excluded[column])}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=merged)
 
     async def _view(self, connection: AsyncConnection, series: str) -> View:
         found = await connection.execute(self._read_head, {"name": series})
@@ -141,11 +142,12 @@ class SqlSeries(SeriesStore):
             if now_ms not in draw.times:
                 return None
             added = [series | Counter(*line[:3])._asdict() for line in draw.lines]
-            await connection.execute(self._upsert(lambda old, new: old + new), added)
+            await connection.execute(self._upsert(counters_table, "used", add), added)
             counters = [CounterId(line.period, line.scope) for line in draw.lines]
             found = await _used(connection, condition.series, counters)
             used = [found[each] for each in counters]
-            if any(count > line.most for count, line in zip(used, draw.lines, strict=True)):
+            lines = zip(used, draw.lines, strict=True)
+            if not all(line.least <= count <= line.most for count, line in lines):
                 return None
             await _insert(connection, condition.series, draw.entries(used, now_ms))
             return Drawn(total, now_ms, used)
@@ -155,35 +157,89 @@ class SqlSeries(SeriesStore):
     async def edit(self, condition: Condition, edit: Edit) -> int | None:
         async def work(connection: AsyncConnection, total: int, now_ms: int) -> int | None:
             if edit.counters:
-                higher = self._upsert(lambda old, new: sa.case((old < new, new), else_=old))
+                higher = self._upsert(counters_table, "used", _higher)
                 rows = [{"series": condition.series, **each._asdict()} for each in edit.counters]
                 await connection.execute(higher, rows)
-            for entry in edit.removed:
-                remove = sa.delete(entries_table).where(*_is_entry(condition.series, entry.id))
-                if (await connection.execute(remove)).rowcount != 1:
-                    return None
-            await _insert(connection, condition.series, edit.entries)
-            for id, reason in edit.voids:
-                void = sa.update(entries_table).values(void=reason)
-                void = void.where(*_is_entry(condition.series, id), _ENTRY.void.is_(None))
-                if (await connection.execute(void)).rowcount != 1:
-                    return None
-            return total
+            changed = await self._replace(connection, condition.series, edit.removed, edit.entries)
+            return total if changed else None
 
-        rows = len(edit.counters) + len(edit.entries) + len(edit.voids) + len(edit.removed)
+        rows = len(edit.counters) + len(edit.entries) + len(edit.removed)
         return await self._guarded(condition, edit, work, rows)
+
+    async def swap(
+        self, series: str, removed: Sequence[Entry], entries: Sequence[Entry], seal: RecordVersion
+    ) -> bool:
+        if entries and not removed:
+            return await self._insert_sealed(series, entries, seal)
+        return await self._replace_sealed(series, removed, entries, seal)
+
+    async def _insert_sealed(
+        self, series: str, entries: Sequence[Entry], seal: RecordVersion
+    ) -> bool:
+        """Every draw of a ledger waits for this, so a server's dialect makes it one statement."""
+        return await self._replace_sealed(series, (), entries, seal)
+
+    async def _replace_sealed(
+        self, series: str, removed: Sequence[Entry], entries: Sequence[Entry], seal: RecordVersion
+    ) -> bool:
+        async def work(connection: AsyncConnection) -> bool:
+            if not await connection.scalar(SEALED, sealed_by(seal)):
+                return False
+            return await self._replace(connection, series, removed, entries)
+
+        return await self._store.transact(work, (len(removed) + len(entries)) * SECONDS_PER_ROW)
+
+    async def _replace(
+        self,
+        connection: AsyncConnection,
+        series: str,
+        removed: Sequence[Entry],
+        entries: Sequence[Entry],
+    ) -> bool:
+        """A number that stays is updated, so that a void needs no right to delete."""
+        new = {entry.id: entry for entry in entries}
+        async with self._unlocked(connection, series) if removed else nullcontext():
+            for old in removed:  # each gives up its key first, since another may take it
+                as_stored = (
+                    _ENTRY[name] == getattr(old, name) for name in ("key", "time_ms", "void")
+                )
+                free = sa.update(entries_table).where(*_is_entry(series, old.id), *as_stored)
+                if (await connection.execute(free.values(key=None))).rowcount != 1:
+                    return False
+            for old in removed:
+                entry, where = new.pop(old.id, None), _is_entry(series, old.id)
+                if entry:
+                    await connection.execute(
+                        sa.update(entries_table).where(*where), entry._asdict()
+                    )
+                else:
+                    await connection.execute(sa.delete(entries_table).where(*where))
+        await _insert(connection, series, list(new.values()))
+        return True
+
+    @asynccontextmanager
+    async def _unlocked(self, connection: AsyncConnection, series: str) -> AsyncIterator[None]:
+        """Let this transaction past the triggers. A witness gets a head for that."""
+        head = {"series": series, "total": 0, "revision": 0, "state": "{}", "unlocked": True}
+        await connection.execute(self._upsert(heads, "unlocked", lambda old, new: new), head)
+        yield
+        await connection.execute(
+            sa.update(heads).where(_HEAD.series == series), {"unlocked": False}
+        )
 
     async def drop(self, condition: Condition, before: int) -> bool:
         async def work(connection: AsyncConnection, total: int, now_ms: int) -> bool:
             old = _COUNTER.period < before
-            return await delete_some(connection, counters_table, condition.series, old)
+            async with self._unlocked(connection, condition.series):
+                return await delete_some(connection, counters_table, condition.series, old)
 
         return bool(await self._guarded(condition, Edit(), work, PAGE))
 
     async def erase(self, condition: Condition) -> bool:
         async def work(connection: AsyncConnection, total: int, now_ms: int) -> bool:
-            tables = (counters_table, entries_table)
-            return any([await delete_some(connection, each, condition.series) for each in tables])
+            name, tables = condition.series, (counters_table, entries_table)
+            async with self._unlocked(connection, name):
+                return any([await delete_some(connection, each, name) for each in tables])
 
         return bool(await self._guarded(condition, Edit(), work, 2 * PAGE))
 
@@ -218,6 +274,10 @@ class SqlSeries(SeriesStore):
             fixed = scope is not None
             query = query.where(beyond(order[fixed:], after[fixed:]))
         return list(map(Entry._make, await self._rows(query.order_by(*order).limit(limit))))
+
+
+def _higher(old: Any, new: Any) -> Any:
+    return sa.case((old < new, new), else_=old)
 
 
 def _is_entry(series: str, id: EntryId) -> list[sa.ColumnElement[bool]]:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from segment_service.stores.series import RecordVersion
+
 from .schema import leaf_alloc, segment_claim, segment_record
 
 _ROW = leaf_alloc.c
@@ -94,10 +96,12 @@ UPDATE_ROW = (
     )
 )
 
+_OLD, _NEW = (sa.bindparam(name, type_=sa.Text) for name in ("old", "new"))
 SWAP_CLAIM = (
     sa.update(segment_claim)
-    .where(_CLAIM.name == sa.bindparam("entry_name"), _CLAIM.value == sa.bindparam("old"))
-    .values(value=sa.bindparam("new"))
+    .where(_CLAIM.name == sa.bindparam("entry_name"))
+    .where(sa.func.substr(_CLAIM.value, 1, sa.func.length(_OLD)) == _OLD)
+    .values(value=_NEW + sa.func.substr(_CLAIM.value, sa.func.length(_OLD) + 1, type_=sa.Text))
 )
 # The lock makes a change of that record wait for the swaps that rely on it.
 SEALED = (
@@ -107,3 +111,8 @@ SEALED = (
     )
     .with_for_update(read=True)
 )
+
+
+def sealed_by(seal: RecordVersion) -> dict[str, str]:
+    """The values for `SEALED`."""
+    return {"seal_key": seal.key, "seal_version": seal.version}

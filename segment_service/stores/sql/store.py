@@ -24,6 +24,7 @@ from segment_service.stores.base import (
 )
 from segment_service.stores.deadline import SECONDS_PER_ROW, new_revision
 from segment_service.stores.instance import Instance
+from segment_service.stores.series import RecordVersion
 from segment_service.stores.urls import StoreUrl
 
 from .connections import ConnectedStore
@@ -36,7 +37,7 @@ from .schema import (
     segment_record,
 )
 from .series import SqlSeries
-from .statements import SEALED, SWAP_CLAIM, UPDATE_ROW, ServerFacts
+from .statements import SEALED, SWAP_CLAIM, UPDATE_ROW, ServerFacts, sealed_by
 from .upgrade import read_version, upgrade
 
 _ROW = leaf_alloc.c
@@ -272,28 +273,32 @@ class SqlStore(ConnectedStore):
         found: Any = await self.run(lambda each: each.execute(query))
         return dict(found.all())
 
-    async def claim_names(self) -> list[str]:
-        query = sa.select(_CLAIM.name)
-        return list(await self.run(lambda each: each.scalars(query), _MANY_ROWS_SECONDS))
+    async def claims_between(self, after: str, before: str, limit: int) -> dict[str, str]:
+        query = sa.select(segment_claim).where(_CLAIM.name > after, _CLAIM.name < before)
+        found: Any = await self.run(lambda each: each.execute(query.order_by("name").limit(limit)))
+        return dict(found.all())
+
+    async def delete_claims(self, names: Collection[str]) -> None:
+        delete = sa.delete(segment_claim).where(_CLAIM.name.in_(list(names)))
+        await self.run(lambda each: each.execute(delete))
 
     @cached_property
     def _swap_one(self) -> sa.Update:
         update = SWAP_CLAIM.where(SEALED.exists())
         return update.returning(sa.text(self._MAKE_DURABLE)) if self._MAKE_DURABLE else update
 
-    async def swap_claims(self, swaps: Sequence[Swap], key: str, version: str) -> bool:
-        seal = {"seal_key": key, "seal_version": version}
+    async def swap_claims(self, swaps: Sequence[Swap], seal: RecordVersion) -> bool:
         updates = [
             {"entry_name": n, "old": old, "new": new} for n, old, new in sorted(swaps) if old
         ]
         inserts = [{"name": name, "value": new} for name, old, new in sorted(swaps) if not old]
         if len(swaps) == len(updates) == 1:  # one statement holds no lock for long
             return await self.run(
-                lambda each: _changes_one(each, self._swap_one, updates[0] | seal)
+                lambda each: _changes_one(each, self._swap_one, updates[0] | sealed_by(seal))
             )
 
         async def apply(connection: AsyncConnection) -> bool:
-            if not await connection.scalar(SEALED, seal):
+            if not await connection.scalar(SEALED, sealed_by(seal)):
                 return False
             for update in updates:
                 if not await _changes_one(connection, SWAP_CLAIM, update):

@@ -9,6 +9,7 @@ from segment_service.cluster.reconcile import Reconciler
 from segment_service.errors import UnavailableError
 from segment_service.safety import claims, rules
 from segment_service.safety.witness import Witness, WitnessSet
+from segment_service.safety.witnesses import Witnesses
 from segment_service.stores.base import STORE_KEY
 
 from .planting import bug, plans
@@ -17,8 +18,20 @@ _TWO_PRIMARIES = plans("witness", "split", witnesses=1, masters=1)
 
 
 @bug(claims, "admits", "duplicate order", _TWO_PRIMARIES)
-def claim_compares_only_the_end(real, end, old, new):
-    return end < new
+def claim_compares_only_the_end(real, slots, earlier, span):
+    return real(slots, earlier, span._replace(start=span.stop - 1))
+
+
+@bug(Witness, "fill", "claim duplicate", plans("forgetful", "lag", witnesses=3))
+async def a_hole_outlives_a_restart(real, witness, raises, *rest):
+    """A fill raises only what is below the end, and so leaves the holes."""
+    ends = await witness.read(list(raises))
+    await real(witness, {n: up for n, up in raises.items() if up(ends[n]) != ends[n]}, *rest)
+
+
+@bug(Witnesses, "ends", "order", plans("witness", "split", witnesses=1, sequences=0.3))
+async def sequence_reserves_below_the_end(real, witnesses, rows, ordered=False):
+    return [0] * len(rows) if ordered else await real(witnesses, rows)
 
 
 @bug(reserving, "claim", "claim duplicate", _TWO_PRIMARIES)
@@ -46,10 +59,9 @@ async def wiped_witness_votes(real, witness):
         await real(witness)
 
 
-@bug(claims, "end_in", "duplicate", plans("witness", "disaster", witnesses=1, sequences=False))
-def claim_sees_only_its_own_stripe(real, entry, stripe, *rest):
-    own = claims.entry_for(stripe, 0).keys()
-    return real({slot: entry[slot] for slot in own & entry.keys()}, stripe, *rest)
+@bug(claims, "_meet", "duplicate", plans("witness", "disaster", witnesses=1, sequences=False))
+def claim_sees_only_its_own_stripe(real, one, other):
+    return one == other
 
 
 @bug(rules, "repair_tag", "recovery", plans("witness", "rewind", witnesses=1))
