@@ -12,7 +12,7 @@ from aiohttp import web
 from benchmarks.baselines import Constant, constant
 from benchmarks.bench import Bench, megabytes, ratios, table
 from benchmarks.loads import CONNECTIONS, SCRIPT, Run, _generate, issuing, pgbench
-from tests.support.product import ROOT
+from tests.support.product import ROOT, create_series
 from tests.support.programs import find_program
 from tests.support.sql import sql
 
@@ -88,6 +88,7 @@ def series(bench: Bench) -> None:
     """PostgreSQL may use both cores, for every contestant."""
     store = bench.store()
     sql(store, "CREATE TABLE counter (scope text PRIMARY KEY, n bigint)")
+    create_series(store, config=CONFIG)
     server = bench.serve(store, CONFIG)
     theirs = bench.contestant(Upserts(store))
     runs = bench.race(
@@ -107,7 +108,7 @@ def many_counters(bench: Bench) -> None:
     """The further counters are in the very series and period that is drawn from."""
     servers, contestants = {}, {}
     for size, extra in (("thousand", 0), ("million", MANY - SCOPES)):
-        store = bench.store()
+        create_series(store := bench.store(), config=CONFIG)
         sql(
             store,
             "INSERT INTO segment_series_counter SELECT 'order',"

@@ -64,20 +64,23 @@ async def _need_one_move(old: Store, new: Store) -> None:
         ours.items[STORE_KEY].value["uuid"],
         found_in(ours, MEMBERSHIP_KEY, MembershipRecord),
     )
-    others = {
-        uuid: at for uuid, at in (membership.members if membership else {}).items() if uuid != own
-    }
-    if not others or new.address in others.values():
-        await new.migrate()
-    theirs = await new.records(STORE_KEY, MEMBERSHIP_KEY, SEAL_KEY, LEASE_PREFIX)
-    uuid = theirs.items[STORE_KEY].value["uuid"] if STORE_KEY in theirs.items else None
-    if others.keys() - {uuid}:
+    members = membership.members if membership else {}
+    others = [address for member, address in members.items() if member != own]
+    if others and others != [new.address]:
         raise ConfigError(
-            f"{old.address} is one of several masters, with {next(iter(others.values()))}",
+            f"{old.address} is one of several masters, with {others[0]}",
             hint="If a move to that one was cut short, run it again. Otherwise see docs/masters.md",
         )
+    await new.migrate()
+    theirs = await new.records(STORE_KEY, MEMBERSHIP_KEY, SEAL_KEY, LEASE_PREFIX)
+    uuid = theirs.items[STORE_KEY].value["uuid"] if STORE_KEY in theirs.items else None
     if uuid == own:
         raise ConfigError(f"{new.address} is the store itself, or a copy of it")
+    if others and uuid not in members:
+        raise ConfigError(
+            f"{new.address} was emptied after the move began",
+            hint="Restore it. Or, if it is lost, see docs/masters.md",
+        )
     their_membership = found_in(theirs, MEMBERSHIP_KEY, MembershipRecord)
     their_members = their_membership.members.keys() if their_membership else set()
     is_used = leases_by_key(theirs) or SEAL_KEY in theirs.items or their_members - {uuid, own}

@@ -1,6 +1,7 @@
 """All the listed witnesses together. Nothing counts until a majority of their set agrees."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from random import Random
 from typing import TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 _SECONDS_AFTER_A_REFUSAL = 0.1
 _SECONDS_FOR_A_SPARE = 0.5
+_MOST_LATE_CALLS = 8
 
 
 class Witnesses:
@@ -28,6 +30,7 @@ class Witnesses:
         self.set = WitnessSet()  # the newest that any master or witness has shown
         self.last_look: Majority | None = None
         self._random = random
+        self._late: Counter[Witness] = Counter()  # calls that a majority has overtaken
 
     @property
     def active(self) -> bool:
@@ -190,6 +193,9 @@ class Witnesses:
         if error := self.why_no_majority():
             raise error
         within, voters = self.set, self.voters()
+        # A slow witness would gather a queue with no end. It catches up by the sweep instead.
+        prompt = [each for each in voters if self._late[each] < _MOST_LATE_CALLS]
+        voters = voters if patient or len(prompt) < within.majority else prompt
         answers: list[T] = []
         errors: list[UnavailableError] = []
 
@@ -203,7 +209,8 @@ class Witnesses:
 
         if len(voters) == 1:
             await ask(voters[0])
-        pending = {self._tasks.spawn(ask(each)) for each in voters} if len(voters) > 1 else set()
+        calls = {self._tasks.spawn(ask(each)): each for each in voters if len(voters) > 1}
+        pending = set(calls)
         if patient and pending:
             _, pending = await asyncio.wait(pending)
         while pending and sum(map(agrees, answers)) < within.majority:
@@ -214,6 +221,9 @@ class Witnesses:
             )
             if not done:
                 break
+        for late in pending:
+            self._late[calls[late]] += 1
+            late.add_done_callback(lambda ended: self._late.subtract([calls[ended]]))
         if len(answers) < within.majority and all(map(agrees, answers)):
             cause = errors[0] if errors else UnavailableError("the service is stopping")
             raise UnavailableError(f"too few witnesses answer: {cause.text}", hint=cause.hint)

@@ -61,7 +61,7 @@ def test_each_command_prints_what_the_tutorial_shows(tmp_path, postgres_url, run
     server = None
     for command, shown in steps(page):
         # The page says to press Ctrl-C before these two commands.
-        if server and server.running and re.match(r"segment-service (serve|tag export)", command):
+        if server and server.running and re.match(r"segment-service (serve|move)", command):
             assert server.stop() == 0
         if command == "segment-service serve":
             server = running(Serve(command, env))

@@ -9,6 +9,7 @@ from segment_service.admin.masters import migrate
 from segment_service.admin.tags import Tags
 from segment_service.core.kinds import Key
 from segment_service.errors import UnavailableError, UnknownTagError
+from segment_service.generators.series.creating import create_series
 from segment_service.node.service import Service, build_cluster
 from segment_service.settings import Settings
 from tests.support.janitor import scratch_folder
@@ -51,6 +52,11 @@ class Stage(contextlib.AsyncExitStack):
         self.stores = list(stores)
         await self.command(migrate)
         await self.create(**fields)
+        if self.series:
+            node = await self.node()
+            for name, settings in node.settings.series.items():
+                await create_series(node.series.context, name, settings)
+            await node.close()
 
     async def create(self, tag="order", **fields):
         await self.command(lambda cluster: Tags(cluster).create(tag, **{"step": 100} | fields))

@@ -18,6 +18,7 @@ from tests.faults.stage import SERIES, dump, off_loop, put_back, restore, resume
 from tests.http.stocked import stock
 from tests.support.mariadb import MariaDB
 from tests.support.postgres import Postgres
+from tests.support.product import create_series
 from tests.support.proxy import FaultProxy
 from tests.support.redis_server import Redis, redis_command
 from tests.support.sql import sql
@@ -163,7 +164,9 @@ async def test_a_clean_switchover_halts_no_series(stage, new_store, has_witness)
 def test_a_series_at_full_speed_outlives_a_stock_redis_and_its_server(running, serve):
     redis = running(Redis(appendonly="no"))
     stock(url := redis.database())
-    server = serve(url, config='[series.parcel]\nformat = "{n}"\n[segment]\nrewind_grace = 0.5')
+    create_series(url, config='[series.parcel]\nformat = "{n}"')
+    redis_command(url, "SAVE")
+    server = serve(url, config="[segment]\nrewind_grace = 0.5")
 
     def draw():
         return [int(each) for each in server.post("/series/parcel?count=1000").text.split()]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from segment_service.records.tokens import digest_of
 from tests.http.stocked import MARKUP, bearing, new_token, scrape, secret_of, stock
 from tests.resp.wire import resp_port
+from tests.support.product import create_series
 
 SETTINGS = """auth = "token"
 resp_port = 0
@@ -34,6 +35,7 @@ def admin(sqlite_url):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_each_token_s_ids_are_counted_on_every_path(serve, sqlite_url, admin, workers):
     shop, other = new_token(sqlite_url, name=MARKUP), new_token(sqlite_url)
+    create_series(sqlite_url, config=SETTINGS)
     server = serve(sqlite_url, config=SETTINGS, args=["--workers", workers])
     drawn = 0
     for _ in range(3):  # the first time loads the tag, and later ones take the fast path
@@ -67,6 +69,7 @@ def test_each_token_s_ids_are_counted_on_every_path(serve, sqlite_url, admin, wo
 
 
 def test_errors_are_counted_by_protocol_and_code(serve, sqlite_url, admin):
+    create_series(sqlite_url, config=SETTINGS)
     server = serve(sqlite_url, config=SETTINGS)
     for path in (
         *("/segment/none", "/sequence/none", "/api/segment/get/none"),
@@ -93,6 +96,7 @@ def test_errors_are_counted_by_protocol_and_code(serve, sqlite_url, admin):
 
 def test_voids_and_changes_are_logged_with_their_token(serve, sqlite_url, admin):
     billing = new_token(sqlite_url, name="billing", series=["invoice"])
+    create_series(sqlite_url, config=SETTINGS)
     server = serve(sqlite_url, config=SETTINGS)
     server.post("/series/invoice", headers=bearing(billing) | {"Idempotency-Key": "a"})
     for number in ("I-1", "I-2"):
@@ -123,6 +127,7 @@ def test_a_read_only_token_opens_the_dashboard_and_draws_nothing(
     assert "all tags (read-only)" in cli("token", "list", stores=[sqlite_url]).stdout
     both = cli("token", "create", "--read-only", "--admin", stores=[sqlite_url], check=False)
     assert (both.returncode, "not both" in both.stderr) == (2, True)
+    create_series(sqlite_url, config=SETTINGS)
     server = serve(sqlite_url, config=SETTINGS)
     assert len(server.get("/segment/order?count=1234", headers=bearing(shop)).ids) == 1234
     with redis_client(server, reader) as client:

@@ -12,7 +12,7 @@ from segment_service.node.service import Service
 from segment_service.records.tokens import revoke_token
 from segment_service.settings import Settings
 from tests.http.stocked import QUICK, bearing, new_token, secret_of, stock, with_masters
-from tests.support.product import Server
+from tests.support.product import Server, create_series
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import eventually
 
@@ -58,6 +58,7 @@ def site(new_store):
         new_token(url, read_only=True),
         new_token(url, tags=["order"], read_only=True),
     )
+    create_series(url, config=EVERYTHING)
     with Server(url, config=EVERYTHING) as server:
         assert server.get("/segment/order", headers=bearing(revoked)).status == 200
         with_masters([url], lambda masters: revoke_token(masters.home, revoked))

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.http.stocked import QUICK, scrape, stock
 from tests.support.postgres import Postgres
+from tests.support.product import create_series
 from tests.support.proxy import FaultProxy
 from tests.support.waiting import eventually
 
@@ -89,7 +90,8 @@ def test_a_halt_shows_until_recover(page, serve, cli, running):
 
 def test_a_series_shows_with_its_share_of_the_padding(page, serve, sqlite_url):
     stock(sqlite_url)
-    server = serve(sqlite_url, config='[series.ticket]\nformat = "T-{n:02}"\n')
+    create_series(sqlite_url, config='[series.ticket]\nformat = "T-{n:02}"\n')
+    server = serve(sqlite_url)
     assert server.post("/series/ticket?count=90").status == 200
     page.goto(server.url)
     expect(page.locator("#series")).to_contain_text("90 issued")

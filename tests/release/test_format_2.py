@@ -59,6 +59,7 @@ def test_series_and_tokens_go_on_as_they_were(upgrade, kind):
     assert it.count_of_next(it.facts["invoices"][0]["path"], key="new") == 4
     entries = it.answer("GET", "/series/invoice/ledger?scope=acme").json()["entries"]
     assert {each["number"]: each["void"] for each in entries if each["void"]} == it.facts["voids"]
+    assert it.count_of_next("/series/ticket") == 500
     # A ticket's counter never resets, so its last number came with the later date.
     for path, last in it.facts["last number"].items():
         if "parcel" in path or "04-01" in path:
@@ -93,7 +94,15 @@ def test_the_witness_knows_what_a_backup_lacks(upgrade, kind):
     path, last = next(iter(it.facts["last number"].items()))
     assert it.count_of_next(path) > count_in(last)
     lost = it.facts["invoices"][-1]
-    eventually(lambda: "halted" in it.ask("POST", lost["path"], key="new").text)
+    # That release's witnesses knew only how many entries there were.
+    eventually(lambda: "lacks at least" in it.ask("POST", lost["path"], key="new").text)
+
+
+def test_migrate_gives_the_witness_every_entry(load, running, new_store, kind):
+    stored = load(f"witnessed-{kind}", with_data_files=False)
+    before, stored.urls = stored.run("series", "export", "invoice"), [new_store("sqlite")]
+    stored.run("migrate")
+    assert stored.run("series", "export", "invoice") == before
 
 
 def test_a_halt_lasts_until_an_operator_ends_it(load, running, tmp_path, kind):

@@ -11,7 +11,7 @@ from segment_service.core.segment import MAX_ID
 from segment_service.records.series import SeriesState
 from segment_service.safety import rules
 from segment_service.safety.marks import Contact, SeriesMark, TagMark
-from segment_service.safety.rules import Confirmed, Evidence, Heard, Loss, Majority, Term, Word
+from segment_service.safety.rules import Evidence, Heard, Loss, Majority, Term, Word
 from segment_service.settings.model import SegmentSettings
 from segment_service.settings.series import SeriesSettings
 from segment_service.stores.base import Row, State
@@ -105,8 +105,8 @@ def test_a_repaired_row_needs_no_second_repair(loss, counter, marked, whole, rep
 
 @pytest.mark.parametrize(("burst", "margin"), [(0, 100_000), (3, 1000), (60_000, 6_000_000)])
 def test_the_margin_is_a_hundred_bursts_and_at_least_a_thousand(burst, margin):
-    state = rules.note_loss(SeriesState("old"), BOUNDED, 0, DEFAULTS)
-    state, _ = rules.measure_loss(state, 5, SeriesMark(9, 1, burst), Confirmed(), False, 2, 5000)
+    state = rules.note_loss(SeriesState(term="old"), BOUNDED, False, 0, DEFAULTS)
+    state, _ = rules.measure_loss(state, 5, SeriesMark(9, 1, burst), None, 0, DEFAULTS)
     plain = SeriesSettings(format="{n:09}").rules()
     assert rules.make_up_for_loss(plain, state, 4999) is None
     assert rules.make_up_for_loss(plain, state, 5000).state.skipped(0) == 4 + margin

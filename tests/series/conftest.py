@@ -4,9 +4,11 @@ import pytest
 
 from segment_service.admin.masters import migrate
 from segment_service.core.kinds import Key
+from segment_service.generators.series.creating import create_series
 from segment_service.node.service import Service, build_cluster
 from segment_service.settings import Settings
 from tests.cli.conftest import command  # noqa: F401
+from tests.faults.conftest import stage  # noqa: F401
 
 QUICK = {"watch_interval": 0.1, "wait": 20, "store_timeout": 20, "rewind_grace": 0.3}
 SERIES = {
@@ -25,7 +27,7 @@ ledger = true
 
 @pytest.fixture
 async def node(tmp_path_factory):
-    """`await node(url)` is a started service in this process. The first one migrates."""
+    """`await node(url)` is a started service in this process. The first one sets the store up."""
     migrated = set()
 
     async def start(*urls, series=SERIES, witnesses=(), data_dir=None, segment=(), **machine):
@@ -36,7 +38,7 @@ async def node(tmp_path_factory):
             segment=QUICK | dict(segment),
             series=series,
         )
-        if not migrated:
+        if is_first := bool(urls) and not migrated:
             migrated.update(urls)
             cluster = build_cluster(settings)
             await migrate(cluster)
@@ -44,6 +46,9 @@ async def node(tmp_path_factory):
         service = Service(settings, **machine)
         await service.start()
         stack.push_async_callback(service.close)
+        for name, section in settings.series.items() if is_first else ():
+            if not await series_of(service, name).keeper.peek():
+                await create_series(service.series.context, name, section, allow_same_format=True)
         return service
 
     async with contextlib.AsyncExitStack() as stack:
@@ -59,4 +64,4 @@ async def one(service, name, **options):
 
 
 def series_of(service, name):
-    return service.generators["series"].named(name)
+    return service.series.series[name]

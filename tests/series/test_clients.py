@@ -7,14 +7,22 @@ from datetime import date, datetime
 
 import pytest
 
-from segment_service import AsyncClient, BadInputError, Client, ConflictError, UnknownTagError
+from segment_service import (
+    AsyncClient,
+    BadInputError,
+    Client,
+    ConflictError,
+    UnknownTagError,
+    VoidError,
+)
 from tests.series.conftest import CONFIG
+from tests.support.product import create_series
 from tests.support.waiting import eventually_async
 
 
 @pytest.fixture
-def config(tmp_path, command, sqlite_url):
-    command("migrate", stores=[sqlite_url])
+def config(tmp_path, sqlite_url):
+    create_series(sqlite_url, config=CONFIG)
     (tmp_path / "series.toml").write_text(f"data_dir = '{tmp_path}'\n{CONFIG}")
     return tmp_path / "series.toml"
 
@@ -39,9 +47,11 @@ def test_a_series_works_alike_from_every_source(source, serve, sqlite_url, confi
         assert invoices.take(2, scope="t", key="b") == [name.format(2), name.format(3)]
         assert invoices.next(scope="t", key="a", date="2026-01-05") == name.format(1)
         assert asyncio.run(from_asyncio()) == (name.format(1), name.format(4))
-        invoices.void(name.format(1), "Typo", scope="t")
         with pytest.raises(ConflictError):
             invoices.next(scope="t", key="a", date="2026-01-06")
+        invoices.void(name.format(1), "Typo", scope="t")
+        with pytest.raises(VoidError, match="is void"):
+            invoices.next(scope="t", key="a")
         with pytest.raises(UnknownTagError, match="has not issued"):
             invoices.void(name.format(9), "Typo")
         for wrong in ({"scope": 7}, {"date": datetime(2026, 1, 5)}, {"key": ""}):
@@ -54,7 +64,7 @@ def test_a_series_works_alike_from_every_source(source, serve, sqlite_url, confi
 
 
 async def test_invoices_have_no_gap_through_servers_that_are_killed(serve, postgres_url, cli):
-    cli("migrate", stores=[postgres_url])
+    create_series(postgres_url, config=CONFIG)
     servers = [serve(postgres_url, config=CONFIG, wait=False) for _ in range(2)]
     urls = [server.wait_ready().url for server in servers]
     drafts = [(f"t{n % 100}", f"draft-{n}") for n in range(10_000)]

@@ -43,6 +43,8 @@ def run(command, tmp_path):
             )
 
         run("migrate")
+        for name in ("order", "invoice", "monthly"):
+            run("series", "create", name)
         return run
 
     return on
@@ -135,7 +137,7 @@ async def test_replace_lets_the_file_win_over_a_halted_ledger(run, node, store_u
 
     keeper = series_of(service, "invoice").keeper
     async with keeper.lock:
-        known, _ = await keeper.read()
+        known = (await keeper.read()).known
         assert await keeper.edit(known, Edit(state=replace(known.state, halted=True).text()))
     refusal = (await importing(status=2)).stderr
     assert re.search("line 3: .*'a/00002' to the key 'stale'.*--replace", refusal)

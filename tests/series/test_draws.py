@@ -69,7 +69,7 @@ async def test_a_bad_request_uses_no_number(node, sqlite_url):
         ("s", {"scope": "a\n"}, BadInputError, "control"),
         ("s", {"scope": "a\tb"}, BadInputError, "control"),  # PostgreSQL's draw splits at tabs
         ("l", {"scope": "a", "key": "a\tb"}, BadInputError, "control"),
-        ("s", {"scope": "toolong"}, ExhaustedError, "padding or length"),
+        ("s", {"scope": "toolong"}, ExhaustedError, "padding or limits"),
         ("s", {"scope": "a", "date": "tomorrow"}, BadInputError, "real day"),
         ("s", {"scope": "a", "date": "2098-01-01"}, BadInputError, "more than one day ahead"),
         ("s", {"scope": "a", "key": "k"}, BadInputError, "no ledger"),
@@ -84,10 +84,10 @@ async def test_a_bad_request_uses_no_number(node, sqlite_url):
     assert sql(sqlite_url, "SELECT sum(total) FROM segment_series") == [(0,)]
 
 
-async def test_settings_are_pinned(node, sqlite_url):
+async def test_a_section_is_checked_against_the_store(node, sqlite_url):
     await node(sqlite_url, series={"s": {"format": "{n}"}})
     await node(sqlite_url, series={"s": {"format": "{n}", "max_length": 9}})
-    with pytest.raises(ConfigError, match="start was 1 and is now 5"):
+    with pytest.raises(ConfigError, match="start is 1 there and 5 here"):
         await node(sqlite_url, series={"s": {"format": "{n}", "start": 5}})
 
 

@@ -9,7 +9,7 @@ from segment_service.admin.masters import name_store
 from segment_service.records.tokens import create_token
 from segment_service.stores.opening import open_store
 from tests.series.conftest import CONFIG
-from tests.support.product import Server
+from tests.support.product import Server, create_series
 
 JSON = {"Accept": "application/json"}
 ODD = "a\"\\<b>&=%é'"
@@ -18,7 +18,8 @@ ODD = "a\"\\<b>&=%é'"
 @pytest.fixture(scope="module")
 def server(new_store):
     config = CONFIG + "[segment]\nwait = 20"
-    with Server(new_store("sqlite"), config=config, args=["--migrate"]) as started:
+    create_series(url := new_store("sqlite"), config=config)
+    with Server(url, config=config) as started:
         yield started
 
 
@@ -45,7 +46,8 @@ def test_a_ledger_is_drawn_voided_and_paged(server):
     for reason in ("=sent\ntwice", "a retry changes nothing"):
         body = {"scope": ODD, "number": numbers[1], "reason": reason}
         assert server.post("/series/invoice/void", json=body).json()["void"] == "=sent\ntwice"
-    assert invoice(server, ODD, "k2").text == numbers[1]
+    void = invoice(server, ODD, "k2")
+    assert (void.status, void.json()["code"]) == (409, "void")
     assert invoice(server, ODD, "k4").text == f"{ODD}/00004"
 
     pages, path = [], f"/series/invoice/ledger?scope={quote(ODD)}&limit=2"
@@ -56,13 +58,25 @@ def test_a_ledger_is_drawn_voided_and_paged(server):
     assert pages == [[("k1", None), ("k2", "=sent\ntwice")], [("k3", None), ("k4", None)]]
 
 
+def test_a_key_is_the_same_with_or_without_quotes(server):
+    keys = ['"draft-81"', "draft-81", '"draft-81"', '"a\\"b"', 'a"b']
+    assert [invoice(server, "q", key).text[-1] for key in keys] == list("11122")
+    entries = server.get("/series/invoice/ledger?scope=q").json()["entries"]
+    assert [each["key"] for each in entries] == ["draft-81", 'a"b']
+
+
 KEY = {"headers": {"Idempotency-Key": "k"}}
 
 
 @pytest.mark.parametrize(
     ("line", "options", "status", "cause"),
     [
-        ("GET /series/invoice?scope=z&key=k", {}, 400, "needs a key"),
+        ("GET /series/invoice?scope=z", {}, 400, "needs a key"),
+        ("POST /series/invoice?scope=z&Date=2026-03-31", KEY, 400, "no parameter 'Date'"),
+        ("POST /series/invoice?scope=z&data=2026-03-31", KEY, 400, "no parameter 'data'"),
+        ("POST /series/invoice?scope=z&dry_run=1", KEY, 400, "no parameter 'dry_run'"),
+        ("GET /series/invoice/ledger?scope=z&no=z/00001", {}, 400, "no parameter 'no'"),
+        ("POST /series/invoice/void?scope=z", {}, 400, "no parameter 'scope'"),
         ("GET /series/invoice?scope=z", KEY, 400, "is a POST"),
         ("POST /series/invoice?scope=z", {"headers": {"Idempotency-Key": ""}}, 400, "1 to 255"),
         ("POST /series/invoice?scope=z&scope=y", KEY, 400, "given 2 times"),
@@ -91,7 +105,8 @@ async def test_a_token_covers_only_its_series(sqlite_url, serve):
     secret, _ = await create_token(store, series=["order"])
     await store.close()
     config = f"auth = 'token'\n{CONFIG}[segment]\nwait = 20"
-    server = serve(sqlite_url, config=config, args=["--migrate"])
+    create_series(sqlite_url, config=config)
+    server = serve(sqlite_url, config=config)
     headers = {"Authorization": f"Bearer {secret}"}
     assert server.post("/series/order?scope=a", headers=headers).text == "a-000001"
     for line in ("POST /series/invoice", "POST /series/invoice/void", "GET /series/invoice/ledger"):

@@ -8,11 +8,11 @@ import pytest
 
 from segment_service.admin import home
 from segment_service.admin.home import move_home
-from segment_service.admin.series.csvfile import read_lines
-from segment_service.admin.series.importing import import_lines
-from segment_service.errors import UnavailableError
+from segment_service.errors import UnavailableError, VoidError
+from tests.faults.stage import dump, restore
 from tests.series.conftest import CONFIG, one, series_of, take
 from tests.support.postgres import Postgres
+from tests.support.product import create_series
 from tests.support.proxy import FaultProxy
 from tests.support.sql import sql, sqlite_path
 from tests.support.urls import with_port
@@ -24,50 +24,100 @@ def copy_file(source, target):
         one.backup(other)
 
 
-@pytest.mark.parametrize("witnessed", [False, True])
-async def test_a_restore_in_place_is_found_by_the_total(node, new_store, tmp_path, witnessed):
-    url, witnesses = new_store("sqlite"), [new_store("sqlite")] * witnessed
-    service = await node(url, witnesses=witnesses, data_dir=tmp_path / "kept")
-    await take(service, "order", 2, scope="a")
-    await one(service, "invoice", scope="a", key="1")
-    copy_file(sqlite_path(url), tmp_path / "backup")
-    await take(service, "order", 5, scope="lost")
-    assert await one(service, "invoice", scope="a", key="2") == "a/00002"
-    await service.close()
-    copy_file(tmp_path / "backup", sqlite_path(url))
+@pytest.fixture
+def restored(node, sqlite_url, tmp_path):
+    """A node with its marks, after a restore in place took the invoices 2 to 21 and some orders."""
 
-    service = await node(
-        url, witnesses=witnesses, data_dir=None if witnessed else tmp_path / "kept"
-    )
-    margin = 0 if witnessed else 1000
-    assert await one(service, "order", scope="lost") == f"lost-{6 + margin:06}"
-    assert await one(service, "order", scope="a") == f"a-{8 + margin:06}"
-    generator = service.generators["series"]
-    for key in ("1", "3"):
-        with pytest.raises(UnavailableError, match=r"lost 1 or fewer.*series import.*recover"):
+    async def restore():
+        service = await node(sqlite_url, data_dir=tmp_path / "kept")
+        await take(service, "order", 2, scope="a")
+        await one(service, "invoice", scope="a", key="1")
+        copy_file(sqlite_path(sqlite_url), tmp_path / "backup")
+        await take(service, "order", 5, scope="lost")
+        for n in range(2, 22):
+            await one(service, "invoice", scope="a", key=str(n))
+        await service.close()
+        copy_file(tmp_path / "backup", sqlite_path(sqlite_url))
+        return await node(sqlite_url, data_dir=tmp_path / "kept")
+
+    return restore
+
+
+async def test_a_restore_in_place_is_found_by_the_total(restored):
+    service = await restored()
+    assert await one(service, "order", scope="lost") == "lost-001006"
+    assert await one(service, "order", scope="a") == "a-001008"
+    for key in ("1", "new"):
+        with pytest.raises(UnavailableError, match=r"lacks at least 20 .*series import.*recover"):
             await one(service, "invoice", scope="a", key=key)
-    assert "halted" in generator.problem()
-    assert len(await generator.halts()) == 1
-    assert "stays halted" in (await generator.recover(None))[0]
-
-    keeper = series_of(service, "invoice").keeper
-    await import_lines(keeper, read_lines("number,key\na/00002,2", keeper.rules)[0], False)
-    assert await generator.recover(None) == ["invoice resumed, with its counters kept as they are"]
-    numbers = [await one(service, "invoice", scope="a", key=key) for key in "123"]
-    assert (numbers, generator.problem()) == (["a/00001", "a/00002", "a/00003"], None)
+    assert "halted" in service.series.problem()
+    assert len(await service.series.halts()) == 1
 
 
-@pytest.mark.parametrize("witnessed", [False, True])
-def test_a_real_failover(running, serve, command, new_store, tmp_path, witnessed):
+def books(numbers):
+    return "number,key\n" + "".join(f"a/{n:05},{n}\n" for n in numbers)
+
+
+@pytest.fixture
+def operate(command, tmp_path):
+    async def run(url, *words, data=None, status=0):
+        if data is not None:
+            (tmp_path / "books.csv").write_text(data)
+            words = (*words, tmp_path / "books.csv")
+        return await asyncio.to_thread(command, *words, stores=[url], status=status)
+
+    return run
+
+
+async def test_imports_count_the_known_loss_down(node, store_url, operate):
+    service = await node(store_url)
+    await one(service, "invoice", scope="a", key="1")
+    total = service.cluster.series.total("invoice")
+    total.note(series_of(service, "invoice").keeper.known.state, 21, None)  # as if it had seen 21
+    with pytest.raises(UnavailableError, match="lacks at least 20 "):
+        await one(service, "invoice", scope="a", key="new")
+    # A header alone, the last five, the same again, and then all but one.
+    for numbers, left in [((), 20), (range(17, 22), 15), (range(17, 22), 15), (range(1, 16), 1)]:
+        imported = await operate(store_url, "series", "import", "invoice", data=books(numbers))
+        assert f"still lacks at least {left} " in imported.stderr
+        refused = await operate(store_url, "recover", "--exact", status=1)
+        assert f"still lacks at least {left} " in refused.stdout
+    await operate(store_url, "series", "import", "invoice", data=books([16]))
+    assert "no loss is known" in (await operate(store_url, "recover")).stdout
+    await operate(store_url, "recover", "--exact")
+    numbers = [await one(service, "invoice", scope="a", key=key) for key in ("16", "new")]
+    assert (numbers, service.series.problem()) == (["a/00016", "a/00022"], None)
+
+
+async def test_a_loss_is_accepted_only_by_its_number(restored, sqlite_url, operate):
+    service = await restored()
+    await eventually_async(service.series.problem)
+    await operate(sqlite_url, "series", "import", "invoice", data=books([21]))
+    await operate(sqlite_url, "recover", "--accept-loss", 19, status=2)
+    refused = await operate(sqlite_url, "recover", "--exact", "--accept-loss", 20, status=1)
+    assert "--accept-loss 19" in refused.stdout
+    await operate(sqlite_url, "recover", "--exact", "--accept-loss", 19)
+    assert await one(service, "invoice", scope="a", key="new") == "a/00022"
+
+
+async def test_a_ledger_skips_only_after_an_import(restored, sqlite_url, operate):
+    service = await restored()
+    await eventually_async(service.series.problem)
+    refused = await operate(sqlite_url, "recover", "--skip", 10, status=1)
+    assert "needs `series import` first" in refused.stdout
+    await operate(sqlite_url, "series", "import", "invoice", data=books([]))
+    await operate(sqlite_url, "recover", "--skip", 10)  # the known loss is more, and so is the skip
+    assert await one(service, "invoice", scope="a", key="new") == "a/00022"
+
+
+def test_a_real_failover(running, serve, command, tmp_path):
     primary = running(Postgres())
-    url = primary.database()
-    witness = ["--witness", new_store("sqlite")] * witnessed
-    (tmp_path / "series.toml").write_text(f"{CONFIG}[segment]\nrewind_grace = 0.5\nwait = 10")
-    command("migrate", *witness, stores=[url])
+    url, config = primary.database(), f"{CONFIG}[segment]\nrewind_grace = 0.5\nwait = 10"
+    create_series(url, config=config)
     link = running(FaultProxy(primary.admin_url))
     standby = running(Postgres(replica_of=link.url))
     both = url.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
-    server = serve(both, config=tmp_path / "series.toml", args=witness)
+    server = serve(both, config=config)
 
     def invoice(key):
         return server.post("/series/invoice?scope=a", headers={"Idempotency-Key": key})
@@ -79,73 +129,41 @@ def test_a_real_failover(running, serve, command, new_store, tmp_path, witnessed
     link.cut()
     assert invoice("2").text == "a/00002"
     assert server.post("/series/order?scope=lost&count=3").text.endswith("lost-000003")
-    if witnessed:  # then no node needs to remember
-        server.kill()
     primary.close()
     standby.promote()
-    if witnessed:
-        server = serve(both, config=tmp_path / "series.toml", args=witness)
 
     order = eventually(lambda: (r := server.post("/series/order?scope=lost")).status == 200 and r)
-    assert order.text == ("lost-000004" if witnessed else "lost-001004")
+    assert order.text == "lost-001004"
     eventually(lambda: "series import" in invoice("3").text)
     assert invoice("3").status == 503
 
-    (tmp_path / "books.csv").write_text("number,key\na/00001,1\na/00002,2\n")
-    flags = [
-        "--config",
-        tmp_path / "series.toml",
-        "--store",
-        with_port(url, standby.port),
-        *witness,
-    ]
-    assert "series 'invoice' is halted" in command("recover", *flags).stdout
-    command("series", "import", "invoice", tmp_path / "books.csv", *flags)
-    command("recover", "--exact", *flags)
+    (tmp_path / "books.csv").write_text(books([1, 2]))
+    stores = [with_port(url, standby.port)]
+    assert "series 'invoice' is halted" in command("recover", stores=stores).stdout
+    command("series", "import", "invoice", tmp_path / "books.csv", stores=stores)
+    command("recover", "--exact", stores=stores)
     assert [invoice(key).text for key in "23"] == ["a/00002", "a/00003"]
 
 
-async def test_recover_skips_in_a_series_that_a_backup_has_never_seen(node, sqlite_url):
-    service = await node(sqlite_url, embedded=True)
-    generator, guard = service.generators["series"], service.cluster.roster.home.guard
-    guard.process = ""  # or this node would end the halt, since a file never halts by itself
-    await guard.halt()
-    assert "halted" in generator.problem()
-    with pytest.raises(UnavailableError, match="recover"):
-        await one(service, "order", scope="a")
-    order, invoice = await generator.recover(50)
-    assert ("raised by 50" in order, "stays halted" in invoice) == (True, True)
-    await guard.resume(50)
+async def test_a_dump_from_before_the_first_use_repeats_nothing(
+    node, postgres_url, admin_url, operate
+):
+    service = await node(postgres_url)
+    backup = await dump(postgres_url)
+    assert await one(service, "invoice", scope="a", key="first") == "a/00001"
+    assert await one(service, "order", scope="a") == "a-000001"
+    await service.close()
+    await restore(admin_url("postgres"), postgres_url, backup)
+    service = await node(postgres_url)
+    for name, options in (("invoice", {"key": "second"}), ("order", {})):
+        with pytest.raises(UnavailableError, match="is halted"):
+            await one(service, name, scope="a", **options)
+    resumed = await operate(postgres_url, "recover", "--skip", 50, status=1)
+    assert "invoice stays halted" in resumed.stdout
+    await eventually_async(lambda: not service.cluster.roster.home.guard.why_not())
     assert await one(service, "order", scope="a") == "a-000051"
-    assert await generator.recover(None) == ["invoice resumed, with its counters kept as they are"]
-    assert await one(service, "invoice", scope="a", key="k") == "a/00001"
-
-
-def test_a_ledger_skips_only_after_an_import(serve, command, new_store, tmp_path):
-    url, witness = new_store("sqlite"), ["--witness", new_store("sqlite")]
-    (tmp_path / "series.toml").write_text(CONFIG)
-    flags = ["--config", tmp_path / "series.toml", "--store", url, *witness]
-    command("migrate", *flags)
-
-    def invoices(keys):
-        server = serve(url, config=tmp_path / "series.toml", args=witness)
-        replies = [
-            server.post("/series/invoice?scope=a", headers={"Idempotency-Key": key}) for key in keys
-        ]
-        server.kill()
-        return [reply.text for reply in replies]
-
-    assert invoices("1") == ["a/00001"]
-    copy_file(sqlite_path(url), tmp_path / "backup")
-    assert invoices("2") == ["a/00002"]
-    copy_file(tmp_path / "backup", sqlite_path(url))
-
-    refused = command("recover", "--skip", "10", *flags, status=1)
-    assert "needs `series import` first" in refused.stdout
-    (tmp_path / "none.csv").write_text("number,key\n")
-    command("series", "import", "invoice", tmp_path / "none.csv", *flags)
-    command("recover", "--skip", "10", *flags)
-    assert invoices("12") == ["a/00001", "a/00012"]
+    with pytest.raises(UnavailableError, match="no loss is known"):
+        await one(service, "invoice", scope="a", key="second")
 
 
 async def test_a_mere_restart_skips_nothing(node, running):
@@ -174,5 +192,38 @@ async def test_counters_and_ledgers_move_with_the_home(node, new_store, monkeypa
     assert await one(service, "order", scope="a") == "a-000004"
     await eventually_async(lambda: service.cluster.roster.home.address == target.address)
     assert await series_of(service, "invoice").ledger.page("a") == before
-    assert await take(service, "invoice", 2, scope="a", key="1") == ["a/00001", "a/00002"]
+    with pytest.raises(VoidError, match="a/00002"):
+        await take(service, "invoice", 2, scope="a", key="1")
     assert await one(service, "invoice", scope="a", key="2") == "a/00003"
+
+
+async def test_a_join_leaves_the_home_with_the_store_that_has_series(
+    node, new_store, store_kind, command
+):
+    earlier, url = new_store(store_kind), new_store(store_kind)
+    await asyncio.to_thread(command, "migrate", stores=[earlier])
+    service = await node(url)
+    assert await one(service, "order", scope="a") == "a-000001"
+    await service.close()
+    await asyncio.to_thread(command, "migrate", stores=[earlier, url])
+    assert await one(await node(earlier, url), "order", scope="a") == "a-000002"
+
+
+def test_two_stores_with_series_cannot_join(new_store, command):
+    urls = [new_store("sqlite"), new_store("sqlite")]
+    for url in urls:
+        create_series(url, config=CONFIG)
+    assert "both have series" in command("migrate", stores=urls, status=2).stderr
+    assert all(len(command("master", "list", "--json", stores=[url]).json()) == 1 for url in urls)
+
+
+async def test_a_lost_home_leaves_its_series_halted(node, new_store, monkeypatch):
+    monkeypatch.setattr(home, "HOME_TRUST_SECONDS", -20)
+    service = await node(new_store("sqlite"), new_store("sqlite"))
+    await one(service, "order", scope="a")
+    [kept] = [url for url in service.settings.stores if url != service.cluster.roster.home.address]
+    await service.close()
+    operator = await node(kept, series={})
+    await move_home(operator.cluster, kept, 0, print)
+    with pytest.raises(UnavailableError, match="'order' is halted"):
+        await one(operator, "order", scope="a")

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from segment_service.admin.masters import name_store
 from segment_service.stores.opening import open_store
 from segment_service.stores.series import (
     PAGE,
@@ -16,6 +17,7 @@ from segment_service.stores.series import (
     EntryId,
     Line,
     Posting,
+    RecordVersion,
 )
 
 ALWAYS = range(2**62)
@@ -24,11 +26,16 @@ SCOPES = ["", "A", "a", "a b", "a'; --%", 'a"\\', "é", "\U0001f600"]
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "mariadb", "redis"])
-async def store(request):
+async def whole_store(request):
     opened = open_store(request.getfixturevalue(f"{request.param}_url"), 30)
     await opened.migrate()
-    yield opened.series
+    yield opened
     await opened.close()
+
+
+@pytest.fixture
+def store(whole_store):
+    return whole_store.series
 
 
 async def begin(store, name="s"):
@@ -61,6 +68,7 @@ async def test_a_draw_is_made_whole_or_refused_whole(store):
     assert (await store.draw(condition._replace(least_total=3), draw)).used == [4, 2]
     assert await store.draw(condition, draw) is None
     assert await store.draw(condition, Draw([Line(7, "new", 2, 1)], [], 2, ALWAYS)) is None
+    assert await store.draw(condition, Draw([Line(*b, 1, 99, least=4)], [], 1, ALWAYS)) is None
     view = await store.read("s", counters=[a, b, CounterId(7, "new")])
     assert (view.head.total, view.used) == (6, {a: 4, b: 2})
     assert await store.edit(condition, Edit(state="[]")) == 6
@@ -86,7 +94,7 @@ async def test_each_line_of_a_large_draw_gets_its_own_counter_and_entries(store)
     stored = [each[:5] async for page in store.all_entries("s") for each in page]
     assert stored == sorted(
         (scope, period, before.get((period, scope), 0) + 1 + part, f"k{at}", part)
-        for at, (period, scope, _, _) in enumerate(lines)
+        for at, (period, scope, *_) in enumerate(lines)
         for part in (0, 1)
     )
 
@@ -122,12 +130,14 @@ async def test_entries_are_unique_by_key_and_by_number(store):
         assert (
             await store.edit(condition, Edit(1, counters=counters, entries=[*new, wrong])) is None
         )
-    assert await store.edit(condition, Edit(1, voids=[(new[0].id, "unknown")])) is None
-    void = [(entries[0].id, "two\nlines")]
-    assert await store.edit(condition, Edit(big, None, counters, new, void)) == big + 24
-    assert await store.edit(condition, Edit(1, voids=void)) is None
+    void = entries[0]._replace(void="two\nlines", void_ms=6, void_by="ap")
+    assert (
+        await store.edit(condition, Edit(big, None, counters, [*new, void], entries[:1]))
+        == big + 24
+    )
+    assert await store.edit(condition, Edit(1, entries=[void], removed=entries[:1])) is None
     view = await store.read("s", counters=[CounterId(7, "A")], ids=[entries[0].id, new[1].id])
-    assert sorted(view.entries) == [entries[0]._replace(void="two\nlines"), new[1]]
+    assert sorted(view.entries) == [void, new[1]]
     assert view.used == {(7, "A"): 3}
     assert await store.fullest("s", 7) == counters[0]
 
@@ -144,6 +154,31 @@ async def test_an_edit_may_remove_entries_and_reuse_their_numbers_and_keys(store
     assert await store.edit(condition, Edit(1, removed=[one, two, keyless], entries=new)) == 1
     assert await store.entries("s", None, None, 2) == new
     assert (await store.read("s", keys=[("a", "k1"), ("a", "k2")])).entries == new[:1]
+
+
+async def test_a_drawn_entry_keeps_its_padding(store):
+    await store.draw(await begin(store), posted("a", "k")._replace(digits=7))
+    assert [each.digits for each in await store.entries("s", None, None, 9)] == [7]
+
+
+async def test_a_witness_changes_entries_whole_and_only_under_the_present_seal(whole_store):
+    await name_store(whole_store)
+    seal = RecordVersion("seal", (await whole_store.put("seal", {}, None)).version)
+    store = whole_store.series
+    one, two = (Entry('é"\\%s', 7, n, f"k{n}", 0, 20260101, True, 2**41 + n) for n in (1, 2))
+    void = two._replace(key=None, void="two\nlines", digits=3, void_ms=9, void_by="ap")
+    assert await store.swap("s", [], [one], seal)
+    for rival in (one._replace(n=9), one._replace(key="other")):
+        assert not await store.swap("s", [], [two, rival], seal)
+    assert await store.swap("s", [], [void], seal)
+    assert await store.entries("s", None, None, 9) == [one, void]
+    swapped = [one._replace(key=None), two._replace(key="k1")]
+    assert not await store.swap("s", [one._replace(time_ms=5), void], swapped, seal)
+    assert await store.swap("s", [one, void], swapped, seal)
+    await whole_store.put("seal", {"new": True}, seal.version)
+    assert not await store.swap("s", [], [one._replace(n=9, key="k9")], seal)
+    assert not await store.swap("s", swapped, [one, two], seal)
+    assert await store.entries("s", None, None, 9) == swapped
 
 
 async def test_counters_are_paged_dropped_and_erased(store):

@@ -43,7 +43,7 @@ def check_series(world, process, host, name):
     world.tally["series halts"] += new.halted > old.halted
     if old.frozen or new.frozen or process.name.startswith("move"):
         return
-    if name == PLAIN and (skip := new.skipped(0) - old.skipped(0)) > 0:
+    if name == PLAIN and new.has_loss < old.has_loss and (skip := new.skipped(0) - old.skipped(0)):
         if skip < world.books.least_skip:
             world.scheduler.fail("verdict", f"{name} skips {skip}, less than a server saw it lose")
         world.books.least_skip = 0

@@ -1,5 +1,7 @@
 """What lies between processes and stores: latency, refusals, losses and late arrivals."""
 
+import re
+
 from segment_service.errors import SegmentServiceError, StoreSetupError, UnavailableError
 from segment_service.records.leases import FENCE_KEY
 from segment_service.safety.witness import SEAL_KEY
@@ -222,5 +224,5 @@ def _last_change(host):
                 if not old or not old.head or each.head[1:] != old.head[1:]
                 else each.head[0]
             )
-            parts.append(f"{name} {entries} {head}")
+            parts.append(f"{name} {entries} {re.sub('.definition.*?(?=.term)', '', str(head))}")
     return "; ".join(parts)

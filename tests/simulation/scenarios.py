@@ -12,6 +12,7 @@ from segment_service.admin.home import move_home
 from segment_service.admin.masters import migrate
 from segment_service.admin.tags import Tags
 from segment_service.core.kinds import Key
+from segment_service.generators.series.creating import create_series
 from tests.simulation.disk import Disk
 
 NIGHT = 8 * 3600
@@ -31,6 +32,8 @@ class Script:
         self.database = self.site.masters[0]
         await Tags(await self.site.operator()).create("order")
         await self.start(None, None)
+        for name, settings in (server := next(iter(self.servers))).settings.series.items():
+            await create_series(server.series.context, name, settings, allow_same_format=True)
         await self.work()
 
     async def start(self, *folders):

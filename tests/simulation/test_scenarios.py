@@ -24,8 +24,8 @@ FAULTS, LOSSES = table("Fault"), table("Loss")
 OUTCOMES = {
     "Goes on": {"next"},
     "Raised to their end": {"next"},
-    "Skips any shortfall": {"next", "a few more"},
-    "Halts if it lost an entry": {"next", "halted"},
+    "Raised to their counters": {"next"},
+    "Filled from them": {"next"},
     "Adds the gap": {"far more"},
     "Above the marks, plus the gap": {"far more"},
     "Skips the shortfall and a margin": {"far more"},
@@ -53,11 +53,7 @@ def test_each_fault_in_the_docs_has_a_script():
 @at_a_site
 async def test_every_kind_of_id_meets_a_fault_as_the_docs_say(site, fault, witnesses):
     await (it := Script(site)).begin(witnesses)
-    counters = {name: each.used for name, each in it.database.series.items()}
     await SCENARIOS[fault](it)
-    lost_entries = (
-        it.database.series["invoice"].used == counters["invoice"] and it.last["invoice"] > 2
-    )
     await sleep(20)
     seen = [await outcome(it, kind) for kind in ("tag", "parcel", "invoice")]
     await it.start(None)
@@ -69,5 +65,5 @@ async def test_every_kind_of_id_meets_a_fault_as_the_docs_say(site, fault, witne
 
     expected = LOSSES[FAULTS[fault][witnesses]]
     assert all(each in OUTCOMES[cell] for each, cell in zip(seen, expected, strict=True)), seen
-    if witnesses:
-        assert (seen[3] == "halted") == lost_entries
+    if seen[3] != "halted":
+        assert len(it.database.series["invoice"].entries) == it.last["invoice"] + 1

@@ -8,6 +8,7 @@ from segment_service.core.segment import MAX_ID
 from segment_service.errors import StoreSetupError
 from segment_service.stores.base import STORE_KEY, Change, Row, State, Swap
 from segment_service.stores.opening import open_store
+from segment_service.stores.series import RecordVersion
 from tests.conftest import STORE_KINDS
 from tests.simulation.memory_store import MemoryStore
 
@@ -220,17 +221,42 @@ async def test_a_ceiling_is_not_lowered_below_a_reservation_made_meanwhile(store
 
 
 async def test_claims_change_together_and_only_under_the_present_seal(store):
-    seal = (await store.put("seal", {}, None)).version
-    assert await store.swap_claims([Swap("a", None, "1"), Swap("订单/A", None, "2")], "seal", seal)
-    assert await store.swap_claims([Swap("a", "1", "3")], "seal", seal)
+    seal = RecordVersion("seal", (await store.put("seal", {}, None)).version)
+    assert await store.swap_claims([Swap("a", None, "1"), Swap("订单/A", None, "2")], seal)
+    assert await store.swap_claims([Swap("a", "1", "3")], seal)
     for stale in (Swap("a", "1", "4"), Swap("a", None, "4"), Swap("b", "1", "4")):
-        assert not await store.swap_claims([stale], "seal", seal)
-        assert not await store.swap_claims([Swap("订单/A", "2", "9"), stale], "seal", seal)
-    await store.put("seal", {"new": True}, seal)
+        assert not await store.swap_claims([stale], seal)
+        assert not await store.swap_claims([Swap("订单/A", "2", "9"), stale], seal)
+    await store.put("seal", {"new": True}, seal.version)
     for swap in (Swap("a", "3", "5"), Swap("b", None, "5")):
-        assert not await store.swap_claims([swap], "seal", seal)
+        assert not await store.swap_claims([swap], seal)
+    assert "more" not in str(await store.append_claims({"a": "more", "b": "more"}, seal))
     assert await store.claims(["a", "b", "订单/A", "订单/a"]) == {"a": "3", "订单/A": "2"}
-    assert sorted(await store.claim_names()) == ["a", "订单/A"]
+
+
+async def test_each_append_sees_those_before_it_and_outlives_a_swap(store):
+    seal, odd = RecordVersion("seal", (await store.put("seal", {}, None)).version), "é'%s\\"
+    appends = [{"a": f"\n{n}", odd: ""} for n in range(10)]
+    results = await asyncio.gather(*(store.append_claims(each, seal) for each in appends))
+    whole = (await store.claims(["a"]))["a"]
+    assert sorted(whole.split("\n")) == [*map(str, range(10)), "{}"]
+    for texts, result in zip(appends, results, strict=True):
+        assert (texts["a"] in result["a"], whole.startswith(result["a"]), result[odd]) == (
+            True,
+            True,
+            "{}",
+        )
+    assert await store.swap_claims([Swap("a", whole[:-2], "{ }")], seal)
+    assert await store.claims(["a"]) == {"a": "{ }" + whole[-2:]}
+
+
+async def test_claims_are_listed_by_code_point_and_deleted(store):
+    seal = RecordVersion("seal", (await store.put("seal", {}, None)).version)
+    names = ["a.", "a/", "a/B", "a/a", "a/a b", "a/a-a", "a/é", "a/订", "a0", "b/"]
+    await store.append_claims(dict.fromkeys(names, ""), seal)
+    assert list(await store.claims_between("a/", "a0", 9)) == names[2:-2]
+    await store.delete_claims(["a/a b", "none"])
+    assert await store.claims_between("a/B", "a0", 2) == {"a/a": "{}", "a/a-a": "{}"}
 
 
 async def test_reservations_for_many_tags_at_once_each_meet_their_own_conditions(store):

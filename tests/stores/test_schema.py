@@ -36,7 +36,8 @@ async def test_the_migrations_equal_the_schema(store):
     def differences(connection):
         def default_differs(_context, _reflected, column, *_):
             # Each server spells now() and false its own way.
-            return False if column.name in ("update_time", "disabled", "witnessed") else None
+            spelled = ("update_time", "disabled", "witnessed", "unlocked")
+            return False if column.name in spelled else None
 
         options = {"compare_server_default": default_differs}
         options["include_name"] = lambda name, *_: name != "leaf_alloc_bucket"  # tested below

@@ -10,6 +10,7 @@ from tests.http.stocked import QUICK, scrape, stock
 from tests.release.stored import Stored
 from tests.support.mariadb import MariaDB, MySQL
 from tests.support.ports import free_port
+from tests.support.product import create_series
 from tests.support.redis_server import Redis, redis_command
 from tests.support.sql import sql
 from tests.support.waiting import eventually
@@ -33,6 +34,7 @@ def test_no_setting_of_mysql_leaves_a_range_uncommitted(running, serve, kind):
         "GLOBAL sql_select_limit = 1",
     ):
         sql(database.admin_url, f"SET {setting}")
+    create_series(url, config=LEDGER)
     drawn = []
     for key in "ab":
         server = serve(url, config=LEDGER)
@@ -75,6 +77,7 @@ def test_a_redis_that_may_evict_is_refused_though_config_is_disabled(running, cl
 def test_an_eviction_policy_that_is_set_later_stops_the_very_next_draw(running, serve, cli):
     url = running(Redis(maxmemory_policy="volatile-lru")).database()
     stock(url, order={})
+    create_series(url, config=LEDGER)
     server = serve(url, config=QUICK + LEDGER)
     assert invoice(server, "a").text == "I-1"
     cli("doctor", stores=[url])

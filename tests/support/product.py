@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import tempfile
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +69,14 @@ def run_cli(
             result = Result(done.returncode, done.stdout, done.stderr)
     assert not check or result.returncode == 0, f"{arguments} failed:\n{result.output}"
     return result
+
+
+def create_series(*stores, config, args=()) -> None:
+    """Migrate the stores, and create each series that `config` declares."""
+    text = config if isinstance(config, str) else config.read_text()
+    run_cli("migrate", *args, stores=stores, config=config)
+    for name in tomllib.loads(text)["series"]:
+        run_cli("series", "create", name, *args, stores=stores, config=config)
 
 
 def _run_forked(command, folder, timeout, **options) -> Result:

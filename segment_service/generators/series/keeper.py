@@ -242,6 +242,8 @@ class Keeper:
                 if repair is None:
                     return f"{self.name} stays halted: {_why_not_resumed(state, skip)}"
                 if await self.edit(known, Edit(repair.weight, repair.state.text())):
+                    if repair.weight and (panel := self._guard.panel()):
+                        await self._guard.compare(self.name, panel)  # so no restore shortens it
                     raised = repair.weight or repair.state.stated
                     how = f"raised by {raised:,}" if raised else "kept as they are"
                     return f"{self.name} resumed, with its counters {how}"

@@ -59,15 +59,20 @@ class Series:
 
     async def _first_rules(self) -> Rules:
         """A store that is down gets as long as it would for a draw."""
-        now = asyncio.get_running_loop().time
-        deadline = now() + self.context.settings.segment.wait
-        while True:
-            try:
-                return (await self.keeper.load()).rules
-            except UnavailableError as error:
-                if now() >= deadline or isinstance(error, StoreSetupError):
-                    raise
-            await asyncio.sleep(_RETRY_PAUSE)
+        wait = self.context.settings.segment.wait
+        cause = f"the home store did not answer within {wait:g} s"
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait), self.keeper.lock:  # so one read serves all who wait
+                while not (rules := self.keeper.rules):
+                    try:
+                        await self.keeper.load()
+                    except StoreSetupError:
+                        raise
+                    except UnavailableError as error:
+                        cause = str(error)
+                        await asyncio.sleep(_RETRY_PAUSE)
+                return rules
+        raise UnavailableError(f"no number from {self.keeper}: {cause}")
 
     def bind(self, scope: str, *, keyed: bool) -> TryOne | None:
         """A call that draws one of today's numbers. It takes a ledger's key, or else ""."""
