@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from segment_service import VoidError
 from segment_service.stores.series import Edit
 from tests.series.conftest import CONFIG, one, series_of, take
 
@@ -74,9 +75,8 @@ async def test_draws_go_on_from_an_import(run, node, sqlite_url):
         "acme/00004",
         "acme/00005",
     ]
-    assert await one(service, "invoice", scope="=cmd()", key="@k", date="2026-02-02") == (
-        "=cmd()/00001"
-    )
+    with pytest.raises(VoidError, match=r"=cmd\(\)/00001"):
+        await one(service, "invoice", scope="=cmd()", key="@k", date="2026-02-02")
     assert await one(service, "invoice", scope="acme", key="new") == "acme/00006"
     assert await one(service, "invoice", scope="old", key="new") == "old/00501"
 

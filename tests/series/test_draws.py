@@ -47,6 +47,7 @@ async def test_a_key_has_one_number_whichever_node_is_asked(node, store_url):
 
 async def test_a_full_counter_refuses_only_its_own_callers(node, store_url, caplog):
     service = await node(store_url, series={"s": {"format": "{scope}{n:01}", "start": 0}})
+    await series_of(service, "s").keeper.load()  # so that the requests make one group
     asks = [("a", 8), ("a", 3), ("b", 1), ("a", 2), ("a", 1)]
     results = await asyncio.gather(
         *(take(service, "s", count, scope=scope) for scope, count in asks), return_exceptions=True
