@@ -7,7 +7,7 @@ import threading
 import time
 import uuid
 
-from benchmarks.bench import Bench, table
+from benchmarks.bench import Bench, spread, table
 from tests.support.forked import LAUNCHER
 from tests.support.postgres import Postgres
 from tests.support.product import Server, clean_environment, create_series
@@ -88,4 +88,57 @@ def fill(bench: Bench) -> None:
     table(["Witness", "Entries", "Seconds", "Draws meanwhile", "Slowest draw, s"], rows)
 
 
-PARTS = {"ledger-fill": fill}
+def _seconds(server: Server, path: str) -> float:
+    began = time.perf_counter()
+    if (reply := server.get(f"/series/invoice/{path}")).status != 200:
+        raise AssertionError(reply.text)
+    return time.perf_counter() - began
+
+
+def reads(bench: Bench) -> None:
+    """What each read costs in a ledger of a million entries, against one of a tenth of that."""
+    stores, month = (
+        [ledger_of(bench, MANY), ledger_of(bench, MANY // 10)],
+        "from=2026-11-01&to=2026-11-30",
+    )
+    paths = {
+        "A look-up by number": "ledger?number=a/0054321",
+        "A look-up by key": "ledger?scope=a&key=draft-54321",
+        "A month's summary": f"summary?{month}",
+        "A month's summary for one scope": f"summary?scope=a&{month}",
+        "A month's page": f"ledger?{month}",
+    }
+    with Server(stores[0]) as large, Server(stores[1]) as small:
+        rows = []
+        for name, path in paths.items():
+            pairs = [(_seconds(large, path), _seconds(small, path)) for _ in range(30)]
+            rows.append(
+                [
+                    name,
+                    *(spread((1000 * s for s in side), ".1f") for side in zip(*pairs, strict=True)),
+                ]
+            )
+            bench.at_most(f"{name}, against a tenth of the entries", [a / b for a, b in pairs], 2)
+    table(["Milliseconds", "1,000,000 entries", "100,000"], rows)
+
+
+def files(bench: Bench) -> None:
+    """A ledger is exported, and imported into an empty store."""
+    found = []
+    for entries in (MANY, MANY // 10):
+        store = ledger_of(bench, entries)
+        create_series(empty := bench.postgres.database(), config=CONFIG)
+        with tempfile.NamedTemporaryFile() as file:
+            exported = run_command("series", "export", "invoice", "--store", store, output=file)
+            imported = run_command("series", "import", "invoice", file.name, "--store", empty)
+        if sql(empty, "SELECT count(*) FROM segment_series_entry") != [(entries,)]:
+            raise AssertionError("the import left entries out")
+        found.append([entries, *exported, *imported])
+    header = ["Entries", "Export, s", "Export, MB", "Import, s", "Import, MB"]
+    table(header, ([f"{each:,.0f}" for each in row] for row in found))
+    for name, at in (("export", 2), ("import", 4)):
+        ratio = found[0][at] / found[1][at]
+        bench.at_most(f"Memory to {name}, against a tenth of the entries", [ratio], 1.2)
+
+
+PARTS = {"ledger-fill": fill, "ledger-reads": reads, "ledger-files": files}

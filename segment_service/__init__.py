@@ -5,6 +5,7 @@ from .client.clients import AsyncClient, Client
 from .client.codes import AsyncCodes, Codes
 from .client.generators import AsyncIds, Ids
 from .client.series import AsyncSeries, Series
+from .client.series_calls import CounterSummary, LedgerEntry
 from .client.source import ClosedError
 from .core.decode import decode
 from .core.layout import Decoded, Layout
@@ -39,12 +40,14 @@ __all__ = [
     "Codes",
     "ConfigError",
     "ConflictError",
+    "CounterSummary",
     "Decoded",
     "DisabledError",
     "ExhaustedError",
     "ForbiddenError",
     "Ids",
     "Layout",
+    "LedgerEntry",
     "SegmentServiceError",
     "Series",
     "StoreSetupError",

@@ -1,4 +1,4 @@
-"""Guard the tables of series, and give each entry its padding and the facts of its void.
+"""Guard the tables of series, index entries by day, and give each its padding and its void's facts.
 
 MySQL commits each DDL statement by itself, so every step here can be repeated after a crash.
 """
@@ -12,6 +12,7 @@ revision = "0007"
 down_revision = "0006"
 
 HEADS, COUNTERS, ENTRIES = "segment_series", "segment_series_counter", "segment_series_entry"
+DAY_INDEX = "segment_series_entry_day"
 NO_DELETE = "a forgotten series, counter or entry repeats numbers"
 NO_CHANGE = "a counter only rises, and an entry changes only through segment-service"
 # The service sets this for the length of one transaction, so no other ever sees it.
@@ -104,6 +105,8 @@ def upgrade() -> None:
         for column in columns:
             if column.name not in present:
                 op.add_column(table, column)
+    if DAY_INDEX not in {index["name"] for index in sa.inspect(bind).get_indexes(ENTRIES)}:
+        op.create_index(DAY_INDEX, ENTRIES, ["series", "issue_day", "scope"])
     guards = {"postgresql": _postgresql, "mysql": _mysql, "sqlite": _sqlite}
     for statement in guards[bind.dialect.name]():
         bind.exec_driver_sql(statement)
@@ -126,7 +129,8 @@ def _postgresql() -> list[str]:
         POSTGRESQL_DRAW,
         # A witness lists its entries by a range of names.
         'ALTER TABLE segment_claim ALTER COLUMN name TYPE varchar(255) COLLATE "C"',
-        f"""CREATE FUNCTION segment_series_guard() RETURNS trigger LANGUAGE plpgsql AS $$
+        f"""CREATE OR REPLACE FUNCTION segment_series_guard() RETURNS trigger
+        LANGUAGE plpgsql AS $$
         BEGIN
             IF TG_OP = 'TRUNCATE' THEN RAISE EXCEPTION '{NO_DELETE}'; END IF;
             IF {LOCKED} THEN
@@ -143,10 +147,11 @@ def _postgresql() -> list[str]:
             "delete": "FOR EACH ROW",
             "truncate": "",
         }.items():
-            statements.append(
+            statements += [
+                f"DROP TRIGGER IF EXISTS {table}_on_{event} ON {table}",
                 f"CREATE TRIGGER {table}_on_{event} BEFORE {event} ON {table} {rows} "
-                "EXECUTE FUNCTION segment_series_guard()"
-            )
+                "EXECUTE FUNCTION segment_series_guard()",
+            ]
     return statements
 
 

@@ -1,6 +1,5 @@
 """Tags in a file: our own CSV export, and dumps of our table, Leaf's or TinyID's."""
 
-import csv
 import io
 import re
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from segment_service.cluster import stripes
 from segment_service.core.segment import MAX_ID
+from segment_service.core.spreadsheet import csv_text, guarded, unguarded
 from segment_service.errors import BadInputError
 
 from .delimited import NULLS, read_records
@@ -26,13 +26,6 @@ _TINYID_TAG = "biz_type"
 _SPREADSHEET_DIGITS = 15
 _TRUTHS = {"true": True, "t": True, "yes": True, "1": True}
 _TRUTHS |= {"false": False, "f": False, "no": False, "0": False}
-# A spreadsheet would run these as a formula, or turn them into a number, a date or a truth value.
-# An import would take the last two for empty cells.
-_NOT_TEXT = re.compile(
-    r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20].*|[\t\r\n].*|[\d.][\d\s.,:/%e+\-]*|true|false"
-    r"|(?-i:NULL|\\N))",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 class Entry(NamedTuple):
@@ -43,39 +36,26 @@ class Entry(NamedTuple):
 
 
 def write_csv(table: Table) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    quoting = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
     # Most tags have no limits of their own, so these columns appear only when needed.
     every = [row for rows in table.values() for row in rows.values()]
     limits = [name for name in LIMITS if any(getattr(row, name) is not None for row in every)]
-    writer.writerow([*COLUMNS, *limits])
+    lines: list[list[object]] = [[*COLUMNS, *limits]]
     for rows in table.values():
         for master, row in stripes.current(rows).items():
             texts = [guarded(row.biz_tag), guarded(row.description or "")]
             # Left out by default, since a spreadsheet would round it.
             ceiling = "" if row.ceiling == MAX_ID else row.ceiling
             numbers = [row.max_id, row.step, row.delta, row.remainder, ceiling]
-            # Where ; or tab separates, an unquoted one would start a cell, perhaps a formula.
-            (quoting if re.search("[;\t\r]", "".join(texts)) else writer).writerow(
+            lines.append(
                 [master.address, texts[0], *numbers, str(row.disabled).lower(), texts[1]]
                 + [getattr(row, name) for name in limits]
             )
-    return out.getvalue()
-
-
-def guarded(text: str) -> str:
-    """A cell that a spreadsheet keeps as text. `unguarded` gives the text back."""
-    return f"'{text}" if _NOT_TEXT.fullmatch(text) else text
-
-
-def unguarded(text: str) -> str:
-    return text[1:] if text.startswith("'") and _NOT_TEXT.fullmatch(text[1:]) else text
+    return csv_text(lines)
 
 
 def read_csv(text: str, note: Callable[[str], None] = lambda text: None) -> list[Entry]:
     """`note` is told what the file holds that is not used, or not used as it stands."""
-    records = read_records(text, lambda cells: bool({"biz_tag", _TINYID_TAG} & {*_names(cells)}))
+    records = list(read_records(lambda: io.StringIO(text, newline=""), _is_header))
     if not records:
         raise BadInputError(
             "no header line was found. It needs at least the columns biz_tag, max_id"
@@ -97,6 +77,10 @@ def read_csv(text: str, note: Callable[[str], None] = lambda text: None) -> list
         note("TinyID has issued its max_id already, so each counter starts one above it")
         return list(map(_from_tinyid, entries))
     return entries
+
+
+def _is_header(cells: list[str]) -> bool:
+    return len(cells) > 1 and bool({"biz_tag", _TINYID_TAG} & {*_names(cells)})
 
 
 def _names(cells: list[str]) -> list[str]:

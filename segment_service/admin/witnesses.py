@@ -18,6 +18,7 @@ from segment_service.records.stored import Value, decode, encode, update_record
 from segment_service.safety import claims
 from segment_service.safety.claims import Raise
 from segment_service.safety.panels import Everyone, Panel
+from segment_service.safety.series import stored_series
 from segment_service.safety.witness import SET_KEY, Witness, WitnessSet
 from segment_service.stores.base import STORE_KEY, State
 from segment_service.stores.paging import edit_rows
@@ -53,10 +54,18 @@ async def prepare(cluster: Cluster, *, may_require: bool) -> None:
         await _change(cluster, witnesses.listed, [])
     if any(each.came_back for each in witnesses.listed) and not cluster.why_unverifiable():
         await _fill(cluster, witnesses.listed, await _counters(cluster), witnesses.listed)
-    has_tags = any([await master.store.digests() for master in cluster.roster.members])
-    if witnesses.required or (may_require and not has_tags and not await _peer(cluster)):
+    if witnesses.required or (may_require and await _is_new(cluster)):
         await require(cluster)
     await copy_new_series(cluster)
+
+
+async def _is_new(cluster: Cluster) -> bool:
+    """Otherwise servers without the witnesses may be running, and requiring would stop them."""
+    for master in cluster.roster.members:
+        heads = [await master.store.series.read(name) for name in await stored_series(master.store)]
+        if await master.store.digests() or any(view.total for view in heads):
+            return False
+    return not await _peer(cluster)
 
 
 async def require(cluster: Cluster) -> None:

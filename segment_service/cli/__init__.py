@@ -20,6 +20,7 @@ from . import (
     next,
     recover,
     series,
+    series_files,
     serve,
     tags,
     tokens,
@@ -27,6 +28,8 @@ from . import (
 )
 
 _USAGE_ERRORS = (BadInputError, ConfigError)
+series.series_group.add_command(series_files.export)
+series.series_group.add_command(series_files.import_file)
 _COMMANDS = [
     doctor.doctor,
     generators.bounds_command,

@@ -1,15 +1,11 @@
 """`series`."""
 
-import json
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 
-from segment_service.admin.series import csvfile
 from segment_service.admin.series.changing import (
     NO_LIMIT,
     advance_series,
@@ -18,23 +14,21 @@ from segment_service.admin.series.changing import (
     with_limits_lifted,
 )
 from segment_service.admin.series.describing import details, loaded_status, summary
-from segment_service.admin.series.exporting import export_rows
-from segment_service.admin.series.importing import import_lines
 from segment_service.core.series.checks import CHECKS
-from segment_service.errors import BadInputError, UnavailableError
+from segment_service.core.series.reading import Query, after_counter
+from segment_service.errors import UnknownTagError
 from segment_service.generators.series.creating import create_series
-from segment_service.generators.series.examine import Status, read_status
+from segment_service.generators.series.examine import Status
 from segment_service.generators.series.generator import SeriesGenerator
+from segment_service.generators.series.reader import Rows
 from segment_service.generators.series.sections import check_section
 from segment_service.generators.series.series import Series
 from segment_service.node.service import Service, prepare_default_store
 from segment_service.records.series import Definition
 from segment_service.settings import Settings
-from segment_service.system.textfile import decode_text, read_bytes
+from segment_service.stores.series import PAGE
 
 from .common import json_option, print_json, show, warn, with_settings
-
-_ENCODING_HINT = "Save it as UTF-8, or name its encoding, as in --encoding cp1252"
 
 
 @click.group("series")
@@ -43,7 +37,7 @@ def series_group() -> None:
 
 
 @asynccontextmanager
-async def _opened(settings: Settings, *, changes: bool = False) -> AsyncIterator[SeriesGenerator]:
+async def opened(settings: Settings, *, changes: bool = False) -> AsyncIterator[SeriesGenerator]:
     """A command that `changes` a series runs as a node, so that the other nodes know of it."""
     service = Service(settings, embedded=True)
     try:
@@ -85,6 +79,12 @@ def _limit_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def selecting_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    command = click.option("--to", metavar="DAY", help="The last document's date.")(command)
+    command = click.option("--from", metavar="DAY", help="The first document's date.")(command)
+    return click.option("--scope", default="", help="Only this scope.")(command)
+
+
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     given = {name: each for name, each in options.items() if each is not None and each is not False}
     return with_limits_lifted(given)
@@ -93,11 +93,11 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 @series_group.command()
 @click.argument("name")
 @click.option("--format", help="Such as 'INV-{YYYY}-{n:05}'. By default, [series.NAME] is read.")
-@click.option("--reset", type=click.Choice(["never", "day", "week", "month", "year"]))
+@click.option("--reset", type=click.Choice(["never", "day", "week", "month", "year"], False))
 @click.option("--timezone", metavar="ZONE", help="Where the date changes; UTC by default.")
 @click.option("--year-starts", type=int, metavar="MONTH", help="Of the fiscal year.")
 @click.option("--start", type=int, metavar="N", help="Each counter's first count; 1 by default.")
-@click.option("--check", type=click.Choice(list(CHECKS)), help="For {check} in the format.")
+@click.option("--check", type=click.Choice(list(CHECKS), False), help="For {check} in the format.")
 @click.option("--ledger", is_flag=True, help="Record each number with its key.")
 @click.option("--per-scope", is_flag=True, help="Scopes count apart, though no number shows one.")
 @_limit_options
@@ -122,7 +122,7 @@ async def create(
     wanted = checked_settings(**given)
     if name in settings.series:
         check_section(name, settings.series[name], Definition(wanted.pin()))
-    async with _opened(settings, changes=True) as generator:
+    async with opened(settings, changes=True) as generator:
         if await create_series(
             generator.context, name, wanted, allow_same_format=allow_same_format, lost=lost
         ):
@@ -144,7 +144,7 @@ async def set_series(settings: Settings, name: str, as_json: bool, **options: An
         if not section:
             raise click.UsageError(f"give a change, or settings that have [series.{name[:64]}]")
         changes = section.pin() | section.limits(only_given=True)
-    async with _opened(settings, changes=True) as generator:
+    async with opened(settings, changes=True) as generator:
         series = await generator.named(name)
         await change_series(generator.context, name, changes)
         stored = (await series.keeper.load()).state.defined.settings()
@@ -167,7 +167,7 @@ async def advance(
     settings: Settings, name: str, to: int, scope: str, date: str, as_json: bool
 ) -> None:
     """Move one counter up, never down."""
-    async with _opened(settings, changes=True) as generator:
+    async with opened(settings, changes=True) as generator:
         done = await advance_series((await generator.named(name)).keeper, to, scope, date)
     if as_json:
         print_json(done)
@@ -180,7 +180,7 @@ async def advance(
 @with_settings
 async def list_series(settings: Settings, as_json: bool) -> None:
     """List the series, with how full each one's highest current counter is."""
-    async with _opened(settings) as generator:
+    async with opened(settings) as generator:
         found = [await summary(series, await _status(series)) for series in await generator.all()]
     show(found, as_json)
     if not found and not as_json:
@@ -194,7 +194,7 @@ async def list_series(settings: Settings, as_json: bool) -> None:
 @with_settings
 async def show_series(settings: Settings, name: str, scope: str | None, as_json: bool) -> None:
     """Show a series' settings, its state, and a counter of the present period."""
-    async with _opened(settings) as generator:
+    async with opened(settings) as generator:
         await _show(await generator.named(name), scope, as_json)
 
 
@@ -209,79 +209,63 @@ async def void(
     settings: Settings, name: str, number: str, reason: str, scope: str, as_json: bool
 ) -> None:
     """Void a number in a ledger. It stays used."""
-    async with _opened(settings, changes=True) as generator:
-        entry = await (await generator.named(name)).ledger.void(scope, number, reason)
+    async with opened(settings, changes=True) as generator:
+        entry = await (await generator.named(name)).void(scope, number, reason)
     if as_json:
         print_json(entry)
     else:
         show([entry], False)
 
 
+@series_group.command("next")
+@click.argument("name")
+@click.option("--scope", default="", help="The counter's scope.")
+@click.option("--date", default="", metavar="DAY", help="The document's; today by default.")
+@json_option
+@with_settings
+async def next_number(settings: Settings, name: str, scope: str, date: str, as_json: bool) -> None:
+    """Print what a draw would give now. This uses no number."""
+    async with opened(settings) as generator:
+        number = await (await generator.named(name)).reader.next(scope, date)
+    if as_json:
+        print_json({"number": number})
+    else:
+        click.echo(number)
+
+
 @series_group.command()
 @click.argument("name")
-@click.option("--scope", help="Only this scope.")
+@click.argument("number", default="")
+@click.option("--key", default="", help="In place of NUMBER.")
+@click.option("--scope", default="", help="Not needed if the number shows it.")
 @json_option
 @with_settings
-async def export(settings: Settings, name: str, scope: str | None, as_json: bool) -> None:
-    """Print a series' ledger, or else its counters, as CSV."""
-    async with _opened(settings) as generator:
-        series, cluster = await generator.named(name), generator.context.cluster
-        await cluster.need_sound_counters(home_only=True)
-        rules = (await series.keeper.load()).rules
-        scope = scope if scope is None else rules.checked_scope(scope)
-        columns = csvfile.COLUMNS if rules.ledger else csvfile.COUNTER_COLUMNS
-        if copies := series.keeper.copies():
-            async for _ in copies.compare_all(is_fill=False, ripen=None):
-                pass
-        status, separator = await read_status(series), "\n"
-        if status.why:
-            raise UnavailableError(status.why, hint="An export of it could repeat numbers")
-        click.echo("[" if as_json else ",".join(columns), nl=not as_json)
-        if status.known:
-            async for rows in export_rows(status.known, scope):
-                if not as_json:
-                    click.echo(csvfile.write_lines(rows, columns).encode(), nl=False)
-                elif rows:
-                    click.echo(separator + ",\n".join(map(json.dumps, rows)), nl=False)
-                    separator = ",\n"
-        if as_json:
-            click.echo("\n]")
+async def find(settings: Settings, name: str, as_json: bool, **given: str) -> None:
+    """Look up a number or a key in a ledger."""
+    if not (given["number"] or given["key"]):
+        raise click.UsageError("give a NUMBER, or --key")
+    async with opened(settings) as generator:
+        rows, _ = await (await generator.named(name)).reader.page(Query.parse(given), PAGE)
+    if not rows:
+        raise UnknownTagError(
+            f"series {name!r} has no entry for {given['number'] or given['key']!r}"
+        )
+    show(rows, as_json)
 
 
-@series_group.command("import")
+@series_group.command("summary")
 @click.argument("name")
-@click.argument("file")
-@click.option("--encoding", metavar="NAME", help="For a file that is not Unicode, such as gbk.")
-@click.option(
-    "--replace", is_flag=True, help="In a halted ledger, replace the entries that contradict FILE."
-)
+@selecting_options
 @json_option
 @with_settings
-async def import_file(
-    settings: Settings, name: str, file: str, encoding: str | None, replace: bool, as_json: bool
-) -> None:
-    """Raise counters and add ledger entries from a CSV file. `-` is standard input."""
-    source = "input" if file == "-" else file
-    data = sys.stdin.buffer.read() if file == "-" else read_bytes(Path(file))
-    text = decode_text(data, source, encoding, _ENCODING_HINT)
-    async with _opened(settings, changes=True) as generator:
-        series = await generator.named(name)
-        rules = (await series.keeper.load()).rules
-        halted = generator.context.cluster.roster.need_home().guard.halted is not None
-        try:
-            lines, unused = csvfile.read_lines(text, rules)
-            counts = await import_lines(series.keeper, lines, halted, replace)
-        except BadInputError as error:
-            raise BadInputError(f"{source}: {error}", hint="Nothing was imported") from None
-        if (known := await series.keeper.peek()) and known.state.halted:
-            missing = known.state.missing * rules.ledger
-            lacks = f", and still lacks at least {missing:,} changes" * bool(missing)
-            warn(
-                f"note: the series is halted{lacks}. When nothing is missing, run `recover --exact`"
-            )
-    if unused:
-        warn(f"note: these columns were not used: {', '.join(map(repr, unused))}")
-    if as_json:
-        print_json(counts)
-    else:
-        click.echo(", ".join(f"{n} {what.replace('_', ' ')}" for what, n in counts.items()))
+async def summarize(settings: Settings, name: str, as_json: bool, **given: str) -> None:
+    """For each scope and period: the first and last number, and how many are void or skipped."""
+    rows, query, more = Rows(), Query.parse(given), True
+    async with opened(settings) as generator:
+        reader = (await generator.named(name)).reader
+        while more:
+            page, more = await reader.summary(query, PAGE, after_counter(rows[-1]) if rows else "")
+            rows += page
+    show(rows, as_json)
+    if not rows and not as_json:
+        warn("there is no such number")

@@ -122,7 +122,7 @@ class Client(_Client):
         return cast("Ids[str]", self._generator(Ids, "ulid", ""))
 
     def series(self, name: str) -> Series:
-        """Order or invoice numbers, from the `[series.NAME]` of that name."""
+        """Order or invoice numbers."""
         return cast("Series", self._generator(Series, "series", name))
 
     def generator(self, key: str) -> Ids[Any]:

@@ -16,12 +16,12 @@ from ..core.alphabet import BASE32
 from ..core.kinds import Key
 from ..core.layout import Layout
 from ..core.segment import MAX_ID
-from ..core.series.in_memory import draw_series
 from ..core.shortcode import Codec
 from ..core.typeid import typeids
 from ..errors import ConfigError, ExhaustedError, UnknownTagError
 from ..system.forks import PerProcess
 from .counters import SharedCounters
+from .memory_series import MemorySeries
 
 START = 1_000_001  # above the keys of an application's fixtures
 
@@ -35,12 +35,17 @@ class Memory:
     def __init__(self, start: int) -> None:
         self.start = start
         self.codec = Codec("base62", 7)  # of every code generator
-        self.state: dict[Hashable, Any] = {}  # for calls that keep more than a counter
+        self._series: dict[str, MemorySeries] = {}
         self._counters = SharedCounters()
 
     def count(self, counter: Hashable, count: int, at_least: int) -> range:
         """The counter's next numbers."""
         return self._counters.take(repr(counter), count, at_least)
+
+    def series(self, name: str) -> MemorySeries:
+        if name not in self._series:
+            self._series[name] = MemorySeries(name, None, self.count, self.start)
+        return self._series[name]
 
     def run(self, call: Any) -> Any:
         with _lock.get():
@@ -61,7 +66,8 @@ class Memory:
             case ("typeid", prefix):
                 return typeids(prefix, [each.int for each in self._uuids(7, count)])
             case ("series", name):
-                return draw_series(self, name, "", count)
+                with _lock.get():
+                    return self.series(name).draw(count, "", "", None)
         raise UnknownTagError(f"memory:// has no generator {'/'.join(key)[:64]!r}.")
 
     async def fetch(self, key: Key, count: int) -> Sequence[Any]:

@@ -133,7 +133,7 @@ class Copies:
                 yield head.state
         last, more = None, head.state.has_ledger
         while more:
-            head, last = await self.compare_entries(None, last, PAGE)
+            head, last = await self._compare_entries(last)
             more = last is not None
             yield head.state
 
@@ -155,18 +155,15 @@ class Copies:
                 await witness.store.delete_claims(closed)
         return head, last
 
-    async def compare_entries(
-        self, scope: str | None, after: EntryId | None, limit: int
-    ) -> tuple[Measured, EntryId | None]:
+    async def _compare_entries(self, after: EntryId | None) -> tuple[Measured, EntryId | None]:
         """Also returns the entry to go on after, if more may follow."""
         pages = await self._panel.ask(
-            lambda witness: witness.store.series.entries(self._name, scope, after, limit),
-            patient=scope is None,
+            lambda witness: witness.store.series.entries(self._name, None, after, PAGE)
         )
         head = await self._read()
-        own = await head.guard.store.series.entries(self._name, scope, after, limit)
+        own = await head.guard.store.series.entries(self._name, None, after, PAGE)
         last = min(
-            (page[-1].id for page in (own, *pages.values()) if len(page) == limit), default=None
+            (page[-1].id for page in (own, *pages.values()) if len(page) == PAGE), default=None
         )
 
         def part(page: list[Entry]) -> Entries:
@@ -182,7 +179,7 @@ class Copies:
                 if not all(ledgers.is_same(each.get(id), entry) for each in (copy, master))
             }
             if differing:
-                await self._settle([], list(differing), patient=scope is None)
+                await self._settle([], list(differing))
         await self._raise_above([*self._adopted, *master.values()])
         self.rows += len(master)
         return head, last

@@ -21,11 +21,16 @@ class SeriesSettings(Section):
     year_starts: int = Field(1, ge=1, le=12)
     start: int = Field(1, ge=0, lt=10**MAX_DIGITS)
     max_length: int | None = Field(None, ge=1, le=255)
-    check: Literal["luhn", "mod97", "gs1"] | None = None
+    check: Literal["luhn", "mod97", "gs1", "rf"] | None = None
     ledger: bool = False
     keep_days: int | None = Field(None, ge=1, le=36_500)
     per_scope: bool = False
     last: int | None = Field(None, ge=0, lt=10**MAX_DIGITS)
+
+    @field_validator("reset", "check", mode="before")
+    @classmethod
+    def _in_any_case(cls, word: object) -> object:
+        return word.lower() if isinstance(word, str) else word
 
     @field_validator("timezone")
     @classmethod

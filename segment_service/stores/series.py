@@ -76,6 +76,20 @@ class Entry(NamedTuple):
         return CounterId(self.period, self.scope)
 
 
+class Tally(NamedTuple):
+    """One counter's entries of some days."""
+
+    scope: str
+    period: int
+    first: int  # the lowest and the highest count
+    last: int
+    entries: int
+    voids: int
+
+    def id(self, n: int) -> EntryId:
+        return EntryId(self.scope, self.period, n)
+
+
 class View(NamedTuple):
     """The head was read last, so its total covers all that is here."""
 
@@ -187,19 +201,39 @@ class SeriesStore(ABC):
         """Every counter, a page at a time, the oldest period first."""
 
     @abstractmethod
+    async def counter_page(
+        self, series: str, scope: str | None, periods: range, after: CounterId | None, limit: int
+    ) -> list[Counter]:
+        """By period and then scope."""
+
+    @abstractmethod
     async def fullest(self, series: str, period: int) -> Counter | None:
         """The period's highest counter."""
 
     @abstractmethod
     async def entries(
-        self, series: str, scope: str | None, after: EntryId | None, limit: int
+        self,
+        series: str,
+        scope: str | None,
+        after: EntryId | None,
+        limit: int,
+        *,
+        only_void: bool = False,
     ) -> list[Entry]:
         """Entries in the order of their ids, of one scope or of all."""
 
-    async def all_entries(
-        self, series: str, scope: str | None = None
-    ) -> AsyncIterator[list[Entry]]:
+    @abstractmethod
+    async def tally(
+        self, series: str, scope: str | None, days: range, after: CounterId | None, limit: int
+    ) -> list[Tally]:
+        """By scope and then period. It costs as much as these days have entries."""
+
+    @abstractmethod
+    async def span(self, series: str, first: EntryId, last: int) -> tuple[int | None, int]:
+        """In one counter: the count of the entry before `first`, and the entries from there on."""
+
+    async def all_entries(self, series: str) -> AsyncIterator[list[Entry]]:
         after = None
-        while page := await self.entries(series, scope, after, PAGE):
+        while page := await self.entries(series, None, after, PAGE):
             yield page
             after = page[-1].id

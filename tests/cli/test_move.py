@@ -1,5 +1,7 @@
 """`move --to`."""
 
+import re
+
 import pytest
 
 from segment_service import Client, StoreSetupError
@@ -47,12 +49,17 @@ def test_everything_leaves_the_default_store(command, client, store_url):
         old.series("invoice").void("I-2", "Typo")
         old.code("links").next()
     listings = [("token", "list"), ("series", "export", "invoice"), ("tag", "export")]
-    before = [command(*each).stdout for each in listings]
+
+    def listed(**where):
+        texts = [command(*each, **where).stdout for each in listings]
+        return [re.sub(r"(?m)^\w+://[^,]*", "STORE", text) for text in texts]
+
+    before = listed()
 
     for _ in range(2):
         assert "has moved to" in command("move", "--to", store_url).stdout
-    assert [command(*each, stores=[store_url]).stdout for each in listings] == before
-    assert len(command("workers", "--json", stores=[store_url]).json()) == 1
+    assert listed(stores=[store_url]) == before
+    assert len(command("workers", "--all", "--json", stores=[store_url]).json()) == 1
     with client(store_url) as new:
         assert new.sequence("striped").next() == last[0] + 3
         assert new.snowflake().next() > last[1]
@@ -109,7 +116,7 @@ def test_a_target_that_was_migrated_earlier_gets_the_leases_too(command, new_sto
         command("migrate", stores=[url])
     command("next", "snowflake/default", stores=[old])
     command("move", "--to", new, stores=[old])
-    assert len(command("workers", "--json", stores=[new]).json()) == 1
+    assert len(command("workers", "--all", "--json", stores=[new]).json()) == 1
 
 
 def test_only_an_empty_store_is_a_target(command, new_store):

@@ -53,10 +53,12 @@ class Stage(contextlib.AsyncExitStack):
         await self.command(migrate)
         await self.create(**fields)
         if self.series:
-            node = await self.node()
-            for name, settings in node.settings.series.items():
-                await create_series(node.series.context, name, settings)
+            await self.create_series(node := await self.node())
             await node.close()
+
+    async def create_series(self, node):
+        for name, settings in node.settings.series.items():
+            await create_series(node.series.context, name, settings)
 
     async def create(self, tag="order", **fields):
         await self.command(lambda cluster: Tags(cluster).create(tag, **{"step": 100} | fields))

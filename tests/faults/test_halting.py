@@ -92,7 +92,7 @@ async def test_a_node_that_learns_of_a_rewind_drops_what_it_reserved_since(stage
 
 @pytest.mark.parametrize("kind", [Postgres, MariaDB, Redis])
 async def test_ordinary_life_sets_off_nothing(stage, caplog, kind):
-    stage.segment["rewind_window"], stage.series = (window := 3), SERIES
+    stage.segment["rewind_window"] = window = 3
     database = stage.own(kind())
     await stage.set_up(database.database())
 
@@ -112,7 +112,9 @@ async def test_ordinary_life_sets_off_nothing(stage, caplog, kind):
         )
 
     await outage()  # before the first start
+    stage.series = SERIES
     nodes = [await stage.node() for _ in range(3)]
+    await stage.create_series(nodes[0])
     for _ in nodes:  # a rolling deploy, each time to a fresh directory
         await every_kind(new := await stage.node())
         await nodes.pop(0).close()

@@ -29,10 +29,16 @@ format = "{{n}}"
 worker_range = [900, 1000]
 """
 NO_TAG = r"/(snowflake|typeid|uuid|ulid|decode|bounds|openapi|api/snowflake)"
-EVERY_TAG = r"/(|metrics|dashboard.json|admin/tags|cache/?|db/?)"
+EVERY_TAG = r"/(|metrics|dashboard.json|admin/tags|admin/series|cache/?|db/?)"
 DRAWS = r"/(segment|sequence|snowflake|typeid|uuid|ulid|api|tinyid)|/(code|series)/{name}$|.*/void"
 QUERY = "bizType=order&snowflakeId=1&from=2025-01-01&to=2025-01-02"
-BODIES = {"POST": {"name": "made"}, "PATCH": {"step": 1000}}
+BODIES = {
+    "POST /admin/tags": {"name": "made"},
+    "PATCH /admin/tags/{tag}": {"step": 1000},
+    "POST /admin/series": {"name": "made", "format": "M{n}"},
+    "PATCH /admin/series/{name}": {"last": 9999},
+    "POST /admin/series/{name}/advance": {"to": 500},
+}
 
 
 def routes():
@@ -81,13 +87,13 @@ def outcome(site, method, route, secret, **headers):
     """The status; TinyID's refusals, which are HTTP 200, count as 401."""
     name = "links" if route.startswith("/code") else "default"
     path = route.format(tag="order", name=name, code=site.code, version=7, id=1, prefix="a")
-    path += f"?{QUERY}"
+    path += f"?{QUERY}" * ("/series" not in route)
     if route.startswith("/tinyid"):
         text = site.server.request(method, f"{path}&token={secret or ''}", headers=headers).text
         if "another site" in text:
             return 403
         return 401 if text in ("", '{"data":null,"code":5,"message":"token is error"}') else 200
-    body = BODIES.get(method) if route.startswith("/admin") else None
+    body = BODIES.get(f"{method} {route}")
     headers |= bearing(secret) if secret else {}
     return site.server.request(method, path, headers=headers, json=body).status
 
@@ -99,7 +105,7 @@ def test_a_route_answers_only_the_right_tokens(site, method, route):
         assert (reply.status, reply.text) == (200, "")
         return
     forbidden = 401 if route.startswith("/tinyid") else 403
-    change = route.startswith("/admin") and method in BODIES
+    change = f"{method} {route}" in BODIES
     expected = {
         None: 401,
         site.own[:-1] + "x": 401,
@@ -107,11 +113,12 @@ def test_a_route_answers_only_the_right_tokens(site, method, route):
         site.other: 200 if re.match(NO_TAG, route) else forbidden,
         site.own: 403 if change or re.fullmatch(EVERY_TAG, route) else 200,
         site.everything: 403 if change else 200,
-        site.admin: 201 if change and method == "POST" else 200,
+        site.admin: 201 if change and "{" not in route else 200,
     }
-    if route.startswith("/series"):  # no tag's token covers it; this one has no ledger to use
-        allowed = 200 if route.endswith("}") else 400
-        expected |= {site.own: 403, site.everything: allowed, site.admin: allowed}
+    if "/series/" in route:  # no tag's token covers it
+        expected[site.own] = 403
+    if route.endswith(("/void", "/ledger")):  # this series has no ledger
+        expected |= {site.everything: 400, site.admin: 400}
     writes = change or re.match(DRAWS, route)
     expected[site.reader] = forbidden if writes else expected[site.everything]
     expected[site.own_reader] = forbidden if writes else expected[site.own]

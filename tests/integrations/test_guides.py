@@ -41,6 +41,22 @@ while not select.select([sys.stdin], [], [], 0.01)[0]:
     rows += 3
 print(rows)
 """
+A_MONTH = """
+from datetime import date
+from django.db import transaction
+from shop.numbers import *
+may = date(2026, 5, 1), date(2026, 5, 31)
+sent, retried, dropped = [Document.objects.create(shop=7, date=date(2026, 5, 4)) for _ in range(3)]
+print(finalize(sent.id), finalize(sent.id))
+with transaction.atomic():
+    finalize(retried.id), finalize(dropped.id)
+    transaction.set_rollback(True)
+print(check_month("invoice", *may))
+discard(dropped.id, "Not ordered")
+print(finalize(retried.id), finalize(draft_credit_note(sent, may[1]).id))
+voids = [each.void for each in get_client().series("invoice").entries(void=True)]
+print(check_month("invoice", *may), check_month("credit", *may), voids)
+"""
 SHOP_TESTS = """
 from django.test import TestCase
 from shop.models import Order
@@ -88,6 +104,21 @@ def test_the_django_guide(server, tmp_path):
     manage(tmp_path, "migrate")
     script = "from shop.models import Order; print(Order.objects.create().pk)"
     assert int(manage(tmp_path, "shell", "-v0", "-c", script)) >= 5000
+
+
+def test_the_guide_to_invoices(server, tmp_path):
+    start_project(tmp_path, {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"})
+    (guide := Guide("invoices.md", places_of(server))).write_files(tmp_path)
+    for _, *words in guide.commands:
+        run_cli(*words, data_dir=server.data_dir)
+    manage(tmp_path, "makemigrations", "shop")
+    manage(tmp_path, "migrate")
+    assert manage(tmp_path, "shell", "-v0", "-c", A_MONTH).splitlines() == [
+        "INV-7-2026-00001 INV-7-2026-00001",
+        "['INV-7-2026-00002 has no document', 'INV-7-2026-00003 has no document']",
+        "INV-7-2026-00002 CN-7-2026-00001",
+        "[] [] ['Not ordered']",
+    ]
 
 
 def test_the_sqlalchemy_guide(server, postgres_url, tmp_path):

@@ -1,4 +1,5 @@
 import contextlib
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,7 @@ from segment_service.core.kinds import Key
 from segment_service.generators.series.creating import create_series
 from segment_service.node.service import Service, build_cluster
 from segment_service.settings import Settings
+from segment_service.stores.series import Edit
 from tests.cli.conftest import command  # noqa: F401
 from tests.faults.conftest import stage  # noqa: F401
 
@@ -65,3 +67,9 @@ async def one(service, name, **options):
 
 def series_of(service, name):
     return service.series.series[name]
+
+
+async def halt(keeper):
+    async with keeper.lock:
+        known = (await keeper.read()).known
+        assert await keeper.edit(known, Edit(state=replace(known.state, halted=True).text()))

@@ -54,7 +54,7 @@ def test_a_series_works_alike_from_every_source(source, serve, sqlite_url, confi
             invoices.next(scope="t", key="a")
         with pytest.raises(UnknownTagError, match="has not issued"):
             invoices.void(name.format(9), "Typo")
-        for wrong in ({"scope": 7}, {"date": datetime(2026, 1, 5)}, {"key": ""}):
+        for wrong in ({"scope": 7.5}, {"date": datetime(2026, 1, 5)}, {"key": ""}):
             with pytest.raises(BadInputError):
                 invoices.next(**{"scope": "t", "key": "d"} | wrong)
         if source != "memory":

@@ -4,14 +4,12 @@ import asyncio
 import csv
 import io
 import re
-from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from segment_service import VoidError
-from segment_service.stores.series import Edit
-from tests.series.conftest import CONFIG, one, series_of, take
+from tests.series.conftest import CONFIG, halt, one, series_of, take
 
 MONTHLY = """
 [series.monthly]
@@ -19,13 +17,13 @@ format = "{YYYY}{MM}{DD}-{n:03}"
 reset = "month"
 """
 LEDGER = """\
-scope,number,n,date,key,time,void
-'007,'007/00001,1,2026-01-05,"a,""b",2026-01-05T10:00:00.000Z,
+scope,number,n,date,key,time,void,void_time,void_by
+'007,'007/00001,1,2026-01-05,"a,""b",2026-01-05T10:00:00.000Z,,,
 '=cmd(),'=cmd()/00001,1,,'@k,2026-01-05T10:00:00.000Z,"'-typo
-again"
-acme,acme/00004,4,2026-01-06,both,2026-01-06T10:00:00.000Z,
-acme,acme/00005,5,2026-01-06,both,2026-01-06T10:00:00.000Z,
-old,,500,,,,
+again",2026-01-07T09:00:00.000Z,'+desk
+acme,acme/00004,4,2026-01-06,both,2026-01-06T10:00:00.000Z,,,
+acme,acme/00005,5,2026-01-06,both,2026-01-06T10:00:00.000Z,,,
+old,,500,,,,,,
 """
 
 
@@ -113,7 +111,6 @@ def test_a_bad_line_stops_the_whole_import(run, sqlite_url):
         assert cause in run("series", "import", "invoice", data=data, status=2).stderr
     for name, data, cause in [
         ("invoice", "number,keys\nb/00001,k\n", "close to 'key'"),
-        ("invoice", "number,void\nb/00001,false\n", "Write the reason"),
         ("invoice", "id,total\n1,2\n", "no header"),
         ("order", "number,key\nb-000001,k\n", "keeps no ledger"),
         ("monthly", "scope,n\n,1\n", "needs a date"),
@@ -135,14 +132,12 @@ async def test_replace_lets_the_file_win_over_a_halted_ledger(run, node, store_u
     assert "--replace" not in (await importing(status=2)).stderr
     assert "for a halted ledger" in (await importing("--replace", status=2)).stderr
 
-    keeper = series_of(service, "invoice").keeper
-    async with keeper.lock:
-        known = (await keeper.read()).known
-        assert await keeper.edit(known, Edit(state=replace(known.state, halted=True).text()))
+    await halt(series_of(service, "invoice").keeper)
     refusal = (await importing(status=2)).stderr
     assert re.search("line 3: .*'a/00002' to the key 'stale'.*--replace", refusal)
+    foreseen = (await importing("--replace", "--dry-run", "--json")).json()
     replaced = await importing("--replace", "--json")
-    assert replaced.json()["entries_replaced"] == 4
+    assert (replaced.json(), foreseen["entries_replaced"]) == (foreseen, 4)
     assert "no longer gives 'a/00002' to the key 'stale'" in replaced.stderr
     assert (await importing("--replace", "--json")).json()["entries_replaced"] == 0
     await run("recover", "--exact")

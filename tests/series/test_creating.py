@@ -3,11 +3,14 @@
 import asyncio
 import tomllib
 import unicodedata
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from segment_service import BadInputError, ConfigError, UnknownTagError
+from segment_service.core.series.reading import Query
+from segment_service.stores.series import Counter, Edit, Entry
 from tests.http.stocked import bearing
 from tests.series.conftest import CONFIG, one, series_of, take
 from tests.support.product import create_series
@@ -109,11 +112,14 @@ async def test_a_wider_padding_leaves_old_numbers_as_they_were(node, store_url, 
     assert [await one(service, "t", key=key) for key in "ab"] == ["T-98", "T-99"]
     await asyncio.to_thread(series, store_url, "set", "t", "--format", "T-{n:04}")
     assert [await one(service, "t", key=key) for key in "cb"] == ["T-0100", "T-99"]
-    ledger = series_of(service, "t").ledger
+    ledger = series_of(service, "t")
     with pytest.raises(UnknownTagError, match="has not issued"):
         await ledger.void("", "T-0098", "Typo")
     await ledger.void("", "T-98", "Typo")
-    assert [each["number"] for each in (await ledger.page("", "T-98"))[0]] == ["T-99", "T-0100"]
+    assert [each["number"] for each in (await ledger.reader.page(Query(), after="T-98"))[0]] == [
+        "T-99",
+        "T-0100",
+    ]
 
 
 async def test_an_advance_moves_one_counter_and_shows_in_the_ledger(node, store_url, series):
@@ -123,7 +129,7 @@ async def test_an_advance_moves_one_counter_and_shows_in_the_ledger(node, store_
         done = (await run("advance", "invoice", "--to", 5000, "--scope", "a", "--json")).json()
         assert done == {"scope": "a", "period": None, "next": "a/05000", "skipped": skipped}
     assert [await one(service, "invoice", scope=s, key="2") for s in "ab"] == ["a/05000", "b/00001"]
-    entries, _ = await series_of(service, "invoice").ledger.page("a")
+    entries, _ = await series_of(service, "invoice").reader.page(Query("a"))
     assert [each["skipped"] for each in entries] == [0, 4998]
 
 
@@ -142,7 +148,7 @@ async def test_a_scope_is_one_however_its_accent_is_typed(node, store_url):
     scopes = [unicodedata.normalize(form, "café") for form in ("NFD", "NFC")]
     numbers = [await one(service, "invoice", scope=each, key=str(len(each))) for each in scopes]
     assert numbers == [f"{scopes[1]}/00001", f"{scopes[1]}/00002"]
-    void = await series_of(service, "invoice").ledger.void("", f"{scopes[0]}/00001", "Typo")
+    void = await series_of(service, "invoice").void("", f"{scopes[0]}/00001", "Typo")
     assert void["number"] == numbers[0]
 
 
@@ -150,7 +156,7 @@ async def test_a_scope_is_one_however_its_accent_is_typed(node, store_url):
 async def test_plain_sql_cannot_take_a_series_back(node, new_store, kind):
     service = await node(url := new_store(kind))
     await take(service, "invoice", 2, scope="a", key="k")
-    await series_of(service, "invoice").ledger.void("a", "a/00002", "Typo")
+    await series_of(service, "invoice").void("a", "a/00002", "Typo")
     statements = [f"DELETE FROM segment_series{table}" for table in ("", "_counter", "_entry")]
     statements += [f"TRUNCATE {each.split()[-1]}" for each in statements if kind == "postgres"]
     statements += [
@@ -188,3 +194,25 @@ def test_the_admin_api_creates_changes_and_advances(serve, cli, sqlite_url):
     assert other.get("/admin/series/inv").json()["last_number"] == "I-0700"
     assert [each["format"] for each in other.get("/admin/series").json()] == ["I-{n:04}"]
     assert "asked to advance series 'inv'" in server.log
+
+
+def test_mod97_may_not_pass_for_a_creditor_reference(command):
+    create = ["series", "create", "reference", "--format", "RF{check}{n:07}", "--check"]
+    assert 'Set check to "rf"' in command(*create, "mod97", status=2).stderr
+    command(*create, "rf", "--start", 1000071)
+    assert command("series", "next", "reference").stdout == "RF741000071\n"
+
+
+async def test_a_series_of_format_2_keeps_its_quoted_keys_and_its_spellings(node, sqlite_url):
+    keeper, stored = series_of(service := await node(sqlite_url), "invoice").keeper, "e\u0301"
+    async with keeper.lock:
+        known = (await keeper.read()).known
+        old = replace(known.state.defined, quoted_keys=True, spellings={"é": stored})
+        entry = Entry(stored, 0, 1, '"old"', 0, 20260101, True, 1)
+        state = replace(known.state, definition=old).text()
+        assert await keeper.edit(known, Edit(1, state, [Counter(0, stored, 1)], [entry]))
+        await keeper.read()
+    for scope in ("é", stored):
+        for key in ("old", '"old"'):
+            assert await one(service, "invoice", scope=scope, key=key) == f"{stored}/00001"
+    assert await one(service, "invoice", scope="é", key="new") == f"{stored}/00002"

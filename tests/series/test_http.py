@@ -1,7 +1,7 @@
 """The routes, through a real server."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import pytest
 
@@ -52,7 +52,7 @@ def test_a_ledger_is_drawn_voided_and_paged(server):
 
     pages, path = [], f"/series/invoice/ledger?scope={quote(ODD)}&limit=2"
     while path:
-        reply = server.get(path)
+        reply = server.get(urljoin("/series/invoice/ledger", path))
         pages.append([(each["key"], each["void"]) for each in reply.json()["entries"]])
         path = (link := reply.headers["Link"]) and re.fullmatch('<(.*)>; rel="next"', link)[1]
     assert pages == [[("k1", None), ("k2", "=sent\ntwice")], [("k3", None), ("k4", None)]]

@@ -8,6 +8,7 @@ import pytest
 
 from segment_service.admin import home
 from segment_service.admin.home import move_home
+from segment_service.core.series.reading import Query
 from segment_service.errors import UnavailableError, VoidError
 from tests.faults.stage import dump, restore
 from tests.series.conftest import CONFIG, one, series_of, take
@@ -91,6 +92,7 @@ async def test_imports_count_the_known_loss_down(node, store_url, operate):
 
 async def test_a_loss_is_accepted_only_by_its_number(restored, sqlite_url, operate):
     service = await restored()
+    await one(service, "order", scope="a")  # so that only the ledger is left to mend
     await eventually_async(service.series.problem)
     await operate(sqlite_url, "series", "import", "invoice", data=books([21]))
     await operate(sqlite_url, "recover", "--accept-loss", 19, status=2)
@@ -102,6 +104,7 @@ async def test_a_loss_is_accepted_only_by_its_number(restored, sqlite_url, opera
 
 async def test_a_ledger_skips_only_after_an_import(restored, sqlite_url, operate):
     service = await restored()
+    await one(service, "order", scope="a")  # so that only the ledger is left to mend
     await eventually_async(service.series.problem)
     refused = await operate(sqlite_url, "recover", "--skip", 10, status=1)
     assert "needs `series import` first" in refused.stdout
@@ -182,8 +185,8 @@ async def test_counters_and_ledgers_move_with_the_home(node, new_store, monkeypa
     service = await node(*map(new_store, kinds))
     await take(service, "order", 3, scope="a")
     await take(service, "invoice", 2, scope="a", key="1")
-    await series_of(service, "invoice").ledger.void("a", "a/00002", "Typo")
-    before = await series_of(service, "invoice").ledger.page("a")
+    await series_of(service, "invoice").void("a", "a/00002", "Typo")
+    before = await series_of(service, "invoice").reader.page(Query("a"))
 
     operator = await node(*service.settings.stores, series={})
     old = operator.cluster.roster.home
@@ -191,7 +194,7 @@ async def test_counters_and_ledgers_move_with_the_home(node, new_store, monkeypa
     await move_home(operator.cluster, target.address, None, print)
     assert await one(service, "order", scope="a") == "a-000004"
     await eventually_async(lambda: service.cluster.roster.home.address == target.address)
-    assert await series_of(service, "invoice").ledger.page("a") == before
+    assert await series_of(service, "invoice").reader.page(Query("a")) == before
     with pytest.raises(VoidError, match="a/00002"):
         await take(service, "invoice", 2, scope="a", key="1")
     assert await one(service, "invoice", scope="a", key="2") == "a/00003"

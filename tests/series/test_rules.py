@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from stdnum import ean, luhn
+from stdnum import ean, iso11649, luhn
 from stdnum.iso7064 import mod_97_10
 
 from segment_service.core.series.checks import CHECKS
 from segment_service.core.series.inputs import checked_text, parse_day
 from segment_service.core.series.periods import FIRST_DAY, LAST_DAY
+from segment_service.core.series.rules import Rules
 from segment_service.errors import BadInputError
 from segment_service.settings.series import SeriesSettings
 
@@ -160,3 +161,45 @@ def test_a_scope_is_short_visible_text(text):
 def test_a_date_is_one_real_day(text):
     with pytest.raises(BadInputError, match="the date must"):
         parse_day(text)
+
+
+@pytest.mark.parametrize(
+    ("format", "march", "april"),
+    [
+        ("{FYSTART}-{FYEND}/{n}", "2025-2026/1", "2026-2027/1"),
+        ("{FYSTART}-{FYEND:2}/{n}", "2025-26/1", "2026-27/1"),
+        ("FY{FYEND:2}/{n}", "FY26/1", "FY27/1"),
+        ("{FYSTART:2}{MM}{n}", "25031", "26041"),
+        ("{FYEND}/{n}", "2026/1", "2027/1"),
+    ],
+)
+def test_the_ends_of_a_fiscal_year(format, march, april):
+    rules = Rules(format, reset="year", year_starts=4)
+    days = [date(2026, 3, 31), date(2026, 4, 1)]
+    assert [rules.template.render("", day, 1) for day in days] == [march, april]
+    for day in (*days, date(2000, 1, 1), date(2098, 12, 31)):
+        read = rules.parse(rules.template.render("", day, 1))
+        assert rules.periods.of(read.day) == rules.periods.of(day)
+    with pytest.raises(BadInputError, match="needs year_starts"):
+        Rules(format)
+
+
+def test_rf_references_are_valid_by_iso_11649():
+    rules = Rules("RF{check}{n:07}", check="rf")
+    assert rules.template.render("", date(2026, 1, 1), 1000071) == "RF741000071"
+    scoped = Rules("RF{check}{scope}X{YY}{n}", check="rf")
+    for n in range(1, 1000):
+        for each in (rules, scoped):
+            assert iso11649.is_valid(number := each.template.render("AB1", date(2026, 1, 1), n))
+            assert each.parse(number).n == n
+    assert len(scoped.template.render("A" * 12, date(2026, 1, 1), scoped.highest("A" * 12))) == 25
+    with pytest.raises(BadInputError, match="digits and capitals"):
+        scoped.checked_scope("a-b")
+    for wrong in ("{n}{check}", "RF{check}-{n}", "RF{check}{n:015}0000000"):
+        with pytest.raises(BadInputError, match=r"RF reference|max_length = 25"):
+            Rules(wrong, check="rf")
+
+
+def test_words_in_the_settings_may_have_capitals():
+    settings = SeriesSettings(format="{YYYY}{n}{check}", reset="Year", check="Luhn")
+    assert (settings.reset, settings.check) == ("year", "luhn")

@@ -8,8 +8,8 @@ import pytest
 from segment_service.admin import witnesses as witness_admin
 from segment_service.admin.masters import migrate
 from segment_service.admin.series.changing import advance_series, change_series
-from segment_service.admin.series.csvfile import read_lines
 from segment_service.admin.series.importing import import_lines
+from segment_service.core.series.reading import Query
 from segment_service.errors import UnavailableError, UnknownTagError, VoidError
 from segment_service.safety.ledgers import NEVER_ISSUED
 from tests.faults.stage import dump, off_loop, put_back, restore, snapshot
@@ -17,6 +17,7 @@ from tests.release import dumps
 from tests.series.conftest import SERIES, one, series_of, take
 from tests.support.postgres import Postgres
 from tests.support.proxy import FaultProxy
+from tests.support.series_files import staged
 from tests.support.sql import sql
 from tests.support.urls import with_port
 from tests.support.waiting import eventually_async
@@ -60,10 +61,10 @@ class Shop:
 
     async def check(self, url):
         node = await self.stage.node(stores=[url], segment=self.stage.segment | {"wait": 30})
-        ledger, stored = series_of(node, "invoice").ledger, {}
+        ledger, stored = series_of(node, "invoice").reader, {}
         for scope in "ab":
             entries, more = await eventually_async(
-                lambda scope=scope: ledger.page(scope, limit=1000), ignoring=(UnavailableError,)
+                lambda scope=scope: ledger.page(Query(scope), 1000), ignoring=(UnavailableError,)
             )
             assert not more
             assert [int(each["number"][2:]) for each in entries] == [*range(1, len(entries) + 1)]
@@ -149,13 +150,13 @@ async def test_a_restore_loses_no_void_time_import_skip_or_setting(
     invoices = series_of(service, "invoice")
     for n in range(2, 22):
         await one(service, "invoice", scope="a", key=str(n))
-    await invoices.ledger.void("a", "a/00001", "Typo", "billing")
+    await invoices.void("a", "a/00001", "Typo", "billing")
     await advance_series(invoices.keeper, 100, "a", "")
-    lines, _ = read_lines("number,key\nb/00007,old", invoices.keeper.rules)
-    await import_lines(invoices.keeper, lines, False)
+    with staged("number,key\nb/00007,old", await invoices.keeper.load()) as lines:
+        await import_lines(invoices.keeper, lines, False)
     await change_series(service.series.context, "invoice", {"format": "{scope}/{n:07}"})
     await take(service, "order", 5, scope="lost")
-    before = [await invoices.ledger.page(scope) for scope in "ab"]
+    before = [await invoices.reader.page(Query(scope)) for scope in "ab"]
     await service.close()
 
     await off_loop(dumps.load, restored := new_store(store_kind), backup)
@@ -163,10 +164,11 @@ async def test_a_restore_loses_no_void_time_import_skip_or_setting(
     assert await one(service, "order", scope="lost") == "lost-000006"
     with pytest.raises(VoidError):
         await one(service, "invoice", scope="a", key="1")
-    await eventually_async(lambda: service.cluster.roster.home.guard.term.repaired)
+    assert [
+        await series_of(service, "invoice").reader.page(Query(scope)) for scope in "ab"
+    ] == before
     alone = await service.cluster.roster.home.store.series.entries("invoice", None, None, 99)
     assert len(alone) == 22
-    assert [await series_of(service, "invoice").ledger.page(scope) for scope in "ab"] == before
     numbers = [await one(service, "invoice", scope=s, key=k) for s, k in ("a2", "an", "bn")]
     assert numbers == ["a/00002", "a/0000100", "b/0000008"]
 

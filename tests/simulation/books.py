@@ -4,7 +4,6 @@ from contextlib import suppress
 from itertools import count
 
 from segment_service.admin.series.changing import advance_series, change_series
-from segment_service.admin.series.csvfile import read_lines
 from segment_service.admin.series.importing import import_lines
 from segment_service.core.kinds import Key
 from segment_service.errors import (
@@ -18,6 +17,7 @@ from segment_service.records.series import SeriesState
 from segment_service.safety.ledgers import is_blank
 from segment_service.settings.series import SeriesSettings
 from tests.simulation.excuses import SERIES
+from tests.support.series_files import staged
 
 PLAIN, LEDGER = "order", "invoice"
 SETTINGS = {
@@ -102,7 +102,7 @@ class Books:
     async def void(self, server, number):
         self.voiding.add(number)
         with suppress(SegmentServiceError):
-            await (await server.service.series.named(LEDGER)).ledger.void("", number, "A typo")
+            await (await server.service.series.named(LEDGER)).void("", number, "A typo")
             self.voided.add(number)
 
     def note_blanks(self, entries):
@@ -198,10 +198,10 @@ async def import_books(command):
         await _as_a_node(service)
         keeper = (await service.series.named(LEDGER)).keeper
         halted = bool(service.cluster.roster.need_home().guard.halted)
-        lines, _ = read_lines(command.world.books.as_csv(), (await keeper.load()).rules)
-        try:
-            await import_lines(keeper, lines, halted)
-        except BadInputError as error:
-            if "--replace" not in error.hint:
-                raise
-            await import_lines(keeper, lines, halted, replace=True)
+        with staged(command.world.books.as_csv(), await keeper.load()) as lines:
+            try:
+                await import_lines(keeper, lines, halted)
+            except BadInputError as error:
+                if "--replace" not in error.hint:
+                    raise
+                await import_lines(keeper, lines, halted, replace=True)

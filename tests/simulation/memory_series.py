@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from segment_service.stores.series import Counter, CounterId, Drawn, Head, SeriesStore, View
+from segment_service.stores.series import Counter, CounterId, Drawn, Head, SeriesStore, Tally, View
 
 
 class Stored(NamedTuple):
@@ -125,10 +125,31 @@ class MemorySeries(SeriesStore):
         counters = [Counter(*id, n) for id, n in used.items() if id.period == period]
         return max(counters, key=lambda each: each.used, default=None)
 
-    async def entries(self, series, scope, after, limit):
+    async def counter_page(self, series, scope, periods, after, limit):
+        used = (await self._stored(series)).used
+        ids = (id for id in used if id.period in periods and scope in (None, id.scope))
+        return [Counter(*id, used[id]) for id in sorted(ids) if id > (after or ())][:limit]
+
+    async def entries(self, series, scope, after, limit, *, only_void=False):
         entries = (await self._stored(series)).entries
         ids = sorted(id for id in entries if scope in (None, id.scope) and id > (after or ()))
-        return [entries[id] for id in ids[:limit]]
+        return [entries[id] for id in ids if entries[id].void or not only_void][:limit]
+
+    async def tally(self, series, scope, days, after, limit):
+        entries, groups = (await self._stored(series)).entries, {}
+        for id in sorted(entries):
+            if scope in (None, id.scope) and entries[id].day in days:
+                groups.setdefault(id[:2], []).append(entries[id])
+        return [
+            Tally(*counter, some[0].n, some[-1].n, len(some), sum(bool(e.void) for e in some))
+            for counter, some in groups.items()
+            if counter > (after or ())[::-1]
+        ][:limit]
+
+    async def span(self, series, first, last):
+        counts = [id.n for id in (await self._stored(series)).entries if id[:2] == first[:2]]
+        previous = max((n for n in counts if n < first.n), default=None)
+        return previous, sum(first.n <= n <= last for n in counts)
 
     def _stored(self, series):
         return self._call(self._database.stored_series, series)

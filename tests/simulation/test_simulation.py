@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 import subprocess
 import sys
@@ -7,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.records.site import Site
 from tests.simulation import run as simulation
 from tests.simulation.bugs import BUGS
 from tests.simulation.faults import Faults
+from tests.simulation.loop import run_virtually
 from tests.simulation.plan import THEMES, plan_for
+from tests.simulation.rare import SCRIPTS
 
 SEEDS = 300
 MOST_SEEDS_PER_BUG = 400
@@ -61,7 +65,16 @@ def test_no_seed_breaks_a_promise_and_every_fault_occurs():
     assert not missing
 
 
-@pytest.mark.parametrize("name", BUGS)
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_rare_order_of_events_shows_its_planted_bug(name):
+    run_virtually(SCRIPTS[name](Site()))
+    with BUGS[name].planted(), pytest.raises(AssertionError) as caught:
+        run_virtually(SCRIPTS[name](Site()))
+    last_line = inspect.getsource(SCRIPTS[name]).splitlines()[-1]
+    assert str(caught.traceback[-1].statement).strip() == last_line.strip()
+
+
+@pytest.mark.parametrize("name", [name for name in BUGS if name not in SCRIPTS])
 def test_a_planted_bug_is_caught(name):
     bug = BUGS[name]
     seeds = islice((n for n in count() if bug.may_show_in(plan_for(n))), MOST_SEEDS_PER_BUG)

@@ -73,9 +73,8 @@ async def advance_series(keeper: Keeper, to: int, scope: str, date: str) -> dict
         rules, today = known.rules, known.rules.today(known.now_ms())
         day = parse_day(date) if date else today
         counter = CounterId(rules.periods.of(day), rules.checked_scope(scope))
-        oldest = max(known.state.closed_before, rules.oldest_period(today))
-        if not oldest <= counter.period <= rules.latest_period(today):
-            raise BadInputError(f"the date {day} is in a closed period, or beyond the next one")
+        if error := known.why_not_on(day, today):
+            raise error
         if to > rules.highest(counter.scope):
             raise BadInputError(f"the count {to} does not fit the padding or the limits")
         races = Races(str(keeper))

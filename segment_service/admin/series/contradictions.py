@@ -11,16 +11,15 @@ from typing import Any
 from segment_service.errors import BadInputError, UnavailableError
 from segment_service.generators.series.head import CheckedHead
 from segment_service.generators.series.keeper import Keeper
-from segment_service.generators.series.ledger import number_of
+from segment_service.generators.series.ledger import is_written_as, number_of
 from segment_service.safety.rules import restore_changes
 from segment_service.stores.series import Edit, Entry, View
-from segment_service.system.tasks import chunks
 
 from .csvfile import FileLine
+from .staging import Staged
 
 log = logging.getLogger(__name__)
 
-CHUNK = 500  # lines in one call of the store
 _REPLACE_HINT = "If the file is right and that entry is from before a rewind, add --replace"
 
 
@@ -31,32 +30,38 @@ def wanted(lines: Sequence[FileLine]) -> dict[str, Any]:
 
 
 def refuse_contradictions(lines: Sequence[FileLine], known: CheckedHead, view: View) -> None:
-    for line, entry in _contradicted(lines, view):
+    for line, entry in _contradicted(lines, known, view):
         raise BadInputError(
             f"line {line}: the ledger has already issued {_described(entry, known)}",
             hint=_REPLACE_HINT * known.state.halted,
         )
 
 
-async def replace_contradicted(keeper: Keeper, lines: Sequence[FileLine], operator: bool) -> int:
-    """Returns how many entries gave way. Their numbers go to the file's lines, or become void."""
+async def replace_contradicted(
+    keeper: Keeper, staged: Staged, operator: bool, dry_run: bool
+) -> dict[Entry, Entry]:
+    """The entries that give way, each with the file's line for its number, or with a void."""
     known = (await keeper.read(operator=operator)).known
     if not (known.rules.ledger and known.state.halted):
         raise BadInputError(f"--replace is for a halted ledger, and {keeper} is not one")
     stale: dict[Entry, None] = {}
-    for some in chunks(lines, CHUNK):
+    for some in staged.entries():
         view = (await keeper.read(operator=operator, **wanted(some))).view
-        found = [entry for _, entry in _contradicted(some, view)]
+        found = [entry for _, entry in _contradicted(some, known, view)]
         # A key's other numbers go too, or its retry would get only some of them.
         if keys := {(each.scope, each.key): None for each in found if each.key}:
             view = (await keeper.read(operator=operator, keys=list(keys))).view
             found += [each for each in view.entries if (each.scope, each.key) in keys]
         stale |= dict.fromkeys(found)
     if not stale:
-        return 0
-    listed = {each.entry.id: each.entry for each in lines}
+        return {}
+    ids = {each.id for each in stale}
+    listed = {e.entry.id: e.entry for some in staged.entries() for e in some if e.entry.id in ids}
     new = [listed.get(each.id) or _void(each, view.now_ms) for each in stale]
     new = [each._replace(time_ms=each.time_ms or view.now_ms) for each in new]
+    replaced = dict(zip(stale, new, strict=True))
+    if dry_run:
+        return replaced
     state, weight = restore_changes(known.state, sum(each.id in listed for each in new))
     # `known` is from the first read, so this is refused if the ledger has resumed since.
     if not await keeper.edit(known, Edit(weight, state.text(), (), new, list(stale))):
@@ -65,15 +70,18 @@ async def replace_contradicted(keeper: Keeper, lines: Sequence[FileLine], operat
         await copies.read(stated=new)
     for entry in stale:
         log.warning("%s no longer gives %s", keeper, _described(entry, known))
-    return len(stale)
+    return replaced
 
 
-def _contradicted(lines: Sequence[FileLine], view: View) -> Iterator[tuple[int, Entry]]:
+def _contradicted(
+    lines: Sequence[FileLine], known: CheckedHead, view: View
+) -> Iterator[tuple[int, Entry]]:
     by_id = {each.id: each for each in view.entries}
     by_key = {(each.scope, each.key, each.part): each for each in view.entries if each.key}
-    for line, entry, _ in lines:
+    for line, entry, number in lines:
         stored = by_id.get(entry.id)
-        if stored and entry.key in (None, stored.key):
+        is_alike = stored and (not number or is_written_as(known.rules, stored, number))
+        if stored and is_alike and entry.key in (None, stored.key):
             continue
         for other in (stored, by_key.get((entry.scope, entry.key or "", entry.part))):
             if other:

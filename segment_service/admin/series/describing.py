@@ -5,12 +5,11 @@ from typing import Any
 
 from segment_service.core.series.periods import day_of
 from segment_service.errors import UnknownTagError
+from segment_service.generators.series.counters import counter_row
 from segment_service.generators.series.examine import Status, fullest_now, read_status
 from segment_service.generators.series.series import Series
 from segment_service.safety.series import unknown_series
 from segment_service.stores.series import Counter, CounterId
-
-from .exporting import counter_row
 
 
 async def loaded_status(series: Series) -> Status:

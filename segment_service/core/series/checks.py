@@ -26,9 +26,19 @@ def mod97(text: str) -> str:
     return f"{98 - int(digits) * 100 % 97:02}"
 
 
+def rf(text: str) -> str:
+    """ISO 11649, which moves the leading RF to the end first."""
+    return mod97(text[2:] + "RF")
+
+
 class Check(NamedTuple):
     compute: Callable[[str], str]
     width: int
 
 
-CHECKS = {"luhn": Check(luhn, 1), "gs1": Check(gs1, 1), "mod97": Check(mod97, 2)}
+CHECKS = {
+    "luhn": Check(luhn, 1),
+    "gs1": Check(gs1, 1),
+    "mod97": Check(mod97, 2),
+    "rf": Check(rf, 2),
+}

@@ -56,5 +56,9 @@ def bare_key(key: str) -> str:
     return key
 
 
-def quoted_key(key: str) -> str:
-    return '"' + key.replace("\\", "\\\\").replace('"', '\\"') + '"'
+def key_spellings(sent: str, may_be_quoted: bool) -> list[str]:
+    """The keys that may have been stored for this one, the likeliest first."""
+    bare = bare_key(sent)
+    if bare and may_be_quoted:
+        return [sent, bare, '"' + bare.replace("\\", "\\\\").replace('"', '\\"') + '"']
+    return [bare] if bare else []

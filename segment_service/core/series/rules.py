@@ -1,5 +1,6 @@
 """One series' settings, as the rules that follow from them."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
@@ -7,8 +8,10 @@ from unicodedata import normalize
 
 from ...errors import BadInputError
 from .inputs import checked_text
-from .periods import Periods
+from .periods import Periods, day_of
 from .template import Parsed, Template, with_padding
+
+_RF_LENGTH = 25  # by ISO 11649
 
 
 class Rules:
@@ -46,12 +49,14 @@ class Rules:
         self.start = start
         self.ledger = ledger
         self._zone = zone
-        self._max_length = max_length
+        self._is_rf = check == "rf"
+        self._max_length = min(max_length or _RF_LENGTH, _RF_LENGTH) if self._is_rf else max_length
         self._keep_days = keep_days
         self._highest: dict[int, int] = {}  # by the scope's length
         if keep_days is not None and reset == "never":
             raise BadInputError("keep_days drops old periods, so it needs a reset")
         if self.highest("x") < start:
+            max_length = self._max_length
             limit = "the padding" if max_length is None else f"the padding and {max_length = }"
             limit = f"{last = }" if last is not None and last < start else limit
             raise BadInputError(f"not even the first number, {start}, fits {limit}")
@@ -77,6 +82,21 @@ class Rules:
         """The first period that `keep_days` keeps."""
         return 0 if self._keep_days is None else self.periods.of(today - timedelta(self._keep_days))
 
+    def why_not_on(self, day: date, today: date, closed_before: int = 0) -> BadInputError | None:
+        """Why no number can have this date."""
+        period = self.periods.of(day)
+        if day > today and period > self.latest_period(today):
+            return BadInputError(
+                f"the date {day} is more than one {self.periods.reset} ahead:"
+                f" today is {today} in the series' time zone"
+            )
+        if period < (oldest := max(closed_before, self.oldest_period(today))):
+            return BadInputError(
+                f"the date {day} is in a closed period: keep_days has closed all before"
+                f" {day_of(oldest)}"
+            )
+        return None
+
     def checked_scope(self, scope: str) -> str:
         """As it is stored. No scope is the scope ""."""
         if not scope:
@@ -91,6 +111,8 @@ class Rules:
                 " scopes would give the same numbers",
                 hint="Leave it out, or create a series with {scope} or with per_scope",
             )
+        if self._is_rf and self.template.has_scope and not re.fullmatch("[A-Z0-9]+", scope):
+            raise BadInputError(f"an RF reference has only digits and capitals, not {scope[:70]!r}")
         if checked_text("scope", scope).isascii():
             return scope
         # An accent can be typed in two ways that look alike, and must not make two counters.
@@ -99,13 +121,17 @@ class Rules:
 
     def read(self, number: str, scope: str) -> tuple[str, Parsed]:
         """The scope of a number, which its own text may give, and its parts."""
-        parsed = self._parse(checked_text("number", number))
+        parsed = self.parse(number)
+        return self.scope_of(number, parsed, scope), parsed
+
+    def scope_of(self, number: str, parsed: Parsed, scope: str) -> str:
         own = self.checked_scope(parsed.scope or scope)
         if scope and self.checked_scope(scope) != own:
             raise BadInputError(f"{number!r} is of the scope {parsed.scope!r}, not {scope[:70]!r}")
-        return own, parsed
+        return own
 
-    def _parse(self, number: str) -> Parsed:
+    def parse(self, number: str) -> Parsed:
+        checked_text("number", number)
         for digits, template in self._templates.items():
             with suppress(BadInputError):
                 return template.parse(number)._replace(digits=digits)

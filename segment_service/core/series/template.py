@@ -32,7 +32,12 @@ _DATE_FIELDS: dict[str, tuple[str, Callable[[date, int], str]]] = {
     "GGGG": ("[0-9]{4}", lambda day, _: str(day.isocalendar().year)),
     "WW": ("[0-9]{2}", lambda day, _: f"{day.isocalendar().week:02}"),
     "FY": ("[0-9]{2}-[0-9]{2}", _fiscal),
+    "FYSTART": ("[0-9]{4}", lambda day, starts: str(fiscal_year(day, starts))),
+    "FYEND": ("[0-9]{4}", lambda day, starts: str(fiscal_year(day, starts) + 1)),
+    "FYSTART:2": ("[0-9]{2}", lambda day, starts: _fiscal(day, starts)[:2]),
+    "FYEND:2": ("[0-9]{2}", lambda day, starts: _fiscal(day, starts)[3:]),
 }
+_FISCAL = {field for field in _DATE_FIELDS if field.startswith("FY")}
 _FIELDS = ("n", "scope", "check", *_DATE_FIELDS)
 
 
@@ -54,7 +59,14 @@ class Template:
         _refuse_vague_dates(set(fields), periods)
         if ("check" in fields) != bool(check):
             raise BadInputError(
-                '{check} in the format and the setting check ("luhn", "mod97" or "gs1") go together'
+                "{check} in the format and the setting check go together. It is one of "
+                + ", ".join(CHECKS)
+            )
+        if check == "rf" and not re.fullmatch(
+            "RF{check}[A-Z0-9]*", re.sub("{(?!check).*?}", "", text)
+        ):
+            raise BadInputError(
+                "an RF reference begins with RF{check}, and then has only digits and capitals"
             )
         self.has_scope = "scope" in fields
         self._date_fields = [field for field in fields if field in _DATE_FIELDS]
@@ -118,8 +130,11 @@ class Template:
 
     def _find_first_day(self, texts: tuple[str, ...]) -> date | None:
         written = dict(zip(self._date_fields, texts, strict=True))
-        short = written.get("YY") or written.get("FY", "00")[:2]
-        year = int(written.get("YYYY") or written.get("GGGG") or 2000 + (int(short) + 1) % 100 - 1)
+        year = 2000
+        for field, text in written.items():
+            if field not in ("MM", "DD", "WW"):
+                year = int(text[:2] if field == "FY" else text) - field.startswith("FYEND")
+                year = year if len(text) == 4 else 1999 + (year + 1) % 100
         if not FIRST_DAY.year - 1 <= year <= LAST_DAY.year + 1:
             return None
         # An ISO year can begin in the December before, and a fiscal year ends in the next year.
@@ -178,19 +193,21 @@ def _split(text: str) -> tuple[list[tuple[str, str]], int]:
         raise BadInputError(
             "the format has an unmatched brace: write {{ or }} to print one"
         ) from None
-    width = 0
-    for _, field, spec, conversion in parsed:
-        if field is not None and (field not in _FIELDS or conversion or (spec and field != "n")):
+    width, pieces = 0, []
+    for literal, field, spec, conversion in parsed:
+        written = (field or "") + f"!{conversion}" * bool(conversion) + f":{spec}" * bool(spec)
+        is_padding = field == "n" and spec and not conversion
+        if field is not None and written not in _FIELDS and not is_padding:
             known = ", ".join(f"{{{each}}}" for each in _FIELDS)
-            written = field + f"!{conversion}" * bool(conversion) + f":{spec}" * bool(spec)
             raise BadInputError(f"the format has no field {{{written}}}: use {known}")
-        if spec:
+        pieces.append((literal, "n" if is_padding else written))
+        if spec and is_padding:
             width = int(spec) if re.fullmatch("0[0-9]{1,2}", spec) else 0
             if not 1 <= width <= MAX_DIGITS:
                 raise BadInputError(
                     f"{{n:{spec}}} is no padding: use {{n:01}} to {{n:0{MAX_DIGITS}}}"
                 )
-    return [(literal, field or "") for literal, field, _, _ in parsed], width
+    return pieces, width
 
 
 def _refuse_ambiguity(pieces: list[tuple[str, str]], fields: list[str], width: int) -> None:
@@ -215,11 +232,15 @@ def _refuse_vague_dates(fields: set[str], periods: Periods) -> None:
         )
     if "GGGG" in fields and "WW" not in fields:
         raise BadInputError("{GGGG} is the ISO week's year: add {WW}, or use {YYYY}")
-    if "FY" in fields and not fiscal:
-        raise BadInputError("{FY} needs year_starts, the month from 2 to 12 in which it begins")
-    month = (calendar_year or "FY" in fields) and "MM" in fields
+    if (fiscal_years := fields & _FISCAL) and not fiscal:
+        raise BadInputError(
+            f"{{{min(fiscal_years)}}} needs year_starts, the month from 2 to 12 in which it begins"
+        )
+    month = (calendar_year or bool(fiscal_years)) and "MM" in fields
     day = month and "DD" in fields
-    year = (month or "FY" in fields, "{FY}") if fiscal else (calendar_year, "{YYYY} or {YY}")
+    year = (calendar_year, "{YYYY} or {YY}")
+    if fiscal:
+        year = month or bool(fiscal_years), "{FY}, {FYSTART} or {FYEND}"
     shown, needed = {
         "never": (True, ""),
         "day": (day, "a year, {MM} and {DD}"),

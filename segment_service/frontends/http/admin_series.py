@@ -21,7 +21,7 @@ from .auth import Access, reads_every_tag, require_admin
 from .bodies import Body, Number, read_body
 from .operations import INTEGER, STRING, Operation, as_json, object_of, parameter, ref
 from .replies import NO_STORE, SERVICE
-from .series import one_value, refuse_other_parameters, series_scope
+from .series import named_series, one_value, refuse_other_parameters, series_scope
 
 routes = web.RouteTableDef()
 
@@ -104,7 +104,7 @@ async def show(request: web.Request) -> web.Response:
 async def edit(request: web.Request) -> web.Response:
     if not (fields := await _fields(request, SeriesEdit)):
         raise BadInputError(f"nothing to change: give any of {', '.join(SeriesEdit.model_fields)}")
-    series = await request.app[SERVICE].series.named(request.match_info["name"])
+    series = await named_series(request)
     with audited(request, f"change series {series.name!r} to {fields!r:.1000}"):
         await change_series(series.context, series.name, fields)
     return web.json_response(await _details(request, series.name), headers=NO_STORE)
@@ -115,7 +115,7 @@ async def edit(request: web.Request) -> web.Response:
 async def advance(request: web.Request) -> web.Response:
     if "to" not in (fields := await _fields(request, Advance)):
         raise BadInputError("the body needs a to")
-    series = await request.app[SERVICE].series.named(request.match_info["name"])
+    series = await named_series(request)
     with audited(request, f"advance series {series.name!r} with {fields!r:.1000}"):
         scope, date = fields.get("scope", ""), fields.get("date", "")
         done = await advance_series(series.keeper, fields["to"], scope, date)

@@ -7,7 +7,17 @@ from aiohttp import web
 from segment_service.node.service import Service
 from segment_service.node.stats import Observer, Snapshot
 
-from . import admin, admin_series, health, issuing, metrics, openapi, reading, series
+from . import (
+    admin,
+    admin_series,
+    health,
+    issuing,
+    metrics,
+    openapi,
+    reading,
+    series,
+    series_reading,
+)
 from .auth import token_guard
 from .batches import BUDGET
 from .compat import leaf, tinyid
@@ -31,7 +41,17 @@ def make_app(service: Service) -> web.Application:
     app[BUDGET] = service.budget
     app[SURVEYOR] = surveyor = Surveyor(service.cluster)
     app.on_cleanup.append(surveyor.close)
-    for module in (admin, admin_series, dashboard, health, metrics, openapi, reading, series):
+    for module in (
+        admin,
+        admin_series,
+        dashboard,
+        health,
+        metrics,
+        openapi,
+        reading,
+        series,
+        series_reading,
+    ):
         app.add_routes(module.routes)
     app.add_routes(issuing.routes_for(service))
     if "leaf" in service.settings.compat:

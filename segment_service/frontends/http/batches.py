@@ -5,6 +5,7 @@ goes out under a Content-Length, so a reply that is cut short never passes for a
 """
 
 import asyncio
+import logging
 import socket
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -13,8 +14,11 @@ from contextlib import suppress
 from aiohttp import hdrs, web
 
 from segment_service.core.kinds import Key
+from segment_service.errors import SegmentServiceError
 from segment_service.node.budget import ReplyBudget, Share, free_count
 from segment_service.node.service import Service
+
+log = logging.getLogger(__name__)
 
 BUDGET = web.AppKey("budget", ReplyBudget)
 
@@ -78,6 +82,29 @@ async def _send(
             yield unsent.popleft()
     finally:
         unsent.clear()
+
+
+async def stream_pages(
+    request: web.Request, pages: AsyncIterator[bytes], headers: Mapping[str, str]
+) -> web.StreamResponse:
+    """A reply of unknown length. A failure after its first page cuts the connection."""
+    page, transport = await anext(pages), request.transport
+    if transport is None:
+        raise ConnectionResetError("the caller has left")
+    _limit_kernel_buffer(transport)
+    reply = web.StreamResponse(headers=headers)
+    await reply.prepare(request)
+    try:
+        while request.method != hdrs.METH_HEAD:
+            request[_SHARE].sending(len(page) + transport.get_write_buffer_size(), transport.abort)
+            await reply.write(page)
+            page = await anext(pages)
+    except StopAsyncIteration:
+        pass
+    except SegmentServiceError as error:
+        log.warning("%s was cut off: %s", request.path, error)
+        transport.abort()
+    return reply
 
 
 def _limit_kernel_buffer(transport: asyncio.Transport) -> None:

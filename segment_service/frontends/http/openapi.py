@@ -11,7 +11,7 @@ from segment_service.core.decode import UUID_VERSIONS
 from segment_service.core.kinds import Kind
 from segment_service.core.segment import MAX_LEASE
 
-from . import admin, admin_series, health, metrics, reading, series
+from . import admin, admin_series, health, metrics, reading, series, series_reading
 from .auth import reads_no_tag
 from .dashboard import data as dashboard
 from .health import HEALTH_CHECKS
@@ -82,7 +82,16 @@ def _issuing(kind: Kind) -> Iterator[tuple[str, Operation]]:
 def _operations(kinds: Iterable[Kind]) -> dict[str, Operation]:
     """By method and path. A module's own entry replaces the one that every kind gets."""
     operations = dict(each for kind in kinds for each in _issuing(kind)) | OPERATIONS
-    for module in (admin, admin_series, dashboard, health, metrics, reading, series):
+    for module in (
+        admin,
+        admin_series,
+        dashboard,
+        health,
+        metrics,
+        reading,
+        series,
+        series_reading,
+    ):
         operations |= module.OPERATIONS
     return operations
 
@@ -133,7 +142,11 @@ def document(kinds: Iterable[Kind], needs_token: bool) -> dict[str, Any]:
         },
         "paths": paths,
         "components": {
-            "schemas": _SCHEMAS | reading.SCHEMAS | series.SCHEMAS | admin_series.SCHEMAS,
+            "schemas": _SCHEMAS
+            | reading.SCHEMAS
+            | series.SCHEMAS
+            | series_reading.SCHEMAS
+            | admin_series.SCHEMAS,
             "responses": {str(status): _problem(status) for status in _PROBLEMS},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },

@@ -33,9 +33,14 @@ def count_of(request: web.BaseRequest) -> str:
 
 
 def wants_json(accept: str) -> bool:
-    for item in accept.lower().split(",") if "json" in accept.lower() else ():
+    return accepts(accept, "application/json")
+
+
+def accepts(accept: str, media_type: str) -> bool:
+    """Whether the header names this very type."""
+    for item in accept.lower().split(",") if media_type in accept.lower() else ():
         kind, *parameters = item.replace(" ", "").replace("\t", "").split(";")
-        if kind == "application/json":
+        if kind == media_type:
             return not any(each.rstrip("0.") == "q=" for each in parameters)
     return False
 

@@ -1,21 +1,19 @@
-"""The routes of series: drawing numbers, voiding them, and reading a ledger."""
+"""The routes of series that draw numbers and void them."""
 
 import json
-import re
-from urllib.parse import quote, urlencode
+from contextlib import suppress
 
 from aiohttp import hdrs, web
 from pydantic import Field
 
 from segment_service.core.kinds import SERIES, Key
 from segment_service.core.series.inputs import LENGTHS
-from segment_service.errors import BadInputError
-from segment_service.generators.series.ledger import DEFAULT_LIMIT, Ledger
-from segment_service.stores.series import PAGE
+from segment_service.errors import BadInputError, SegmentServiceError
+from segment_service.generators.series.series import Series
 
 from .audit import audited
 from .auth import TOKEN, Access, bearer, checks_own_token
-from .batches import make_room, make_room_for_bytes, streamed
+from .batches import make_room, streamed
 from .bodies import Body, read_body
 from .operations import (
     AS_IDS,
@@ -33,8 +31,7 @@ from .replies import JSON, NO_STORE, SERVICE, TEXT, count_of, wants_json
 routes = web.RouteTableDef()
 
 KEY_HEADER = "Idempotency-Key"
-_PATH = "/series/{name:[^/]+}"
-_BYTES_PER_ENTRY = 200
+PATH = "/series/{name:[^/]+}"
 
 
 def series_scope(request: web.Request) -> str:
@@ -66,8 +63,8 @@ def one_value(request: web.Request, name: str) -> str:
     return values[0]
 
 
-@routes.post(_PATH)
-@routes.get(_PATH, allow_head=False)
+@routes.post(PATH)
+@routes.get(PATH, allow_head=False)
 @checks_own_token
 async def draw(request: web.Request) -> web.Response:
     refuse_other_parameters(request, "scope", "date", "count")
@@ -88,47 +85,39 @@ async def draw(request: web.Request) -> web.Response:
     return streamed(request, ["\n".join(map(str, numbers)).encode()], TEXT)
 
 
-async def _ledger(request: web.Request) -> Ledger:
-    return (await request.app[SERVICE].series.named(request.match_info["name"])).ledger
+async def named_series(request: web.Request) -> Series:
+    return await request.app[SERVICE].series.named(request.match_info["name"])
 
 
-@routes.post(f"{_PATH}/void")
+async def _token_name(request: web.Request) -> str | None:
+    """Where none is needed, a caller may still send a token to say who it is."""
+    if TOKEN not in request and (secret := bearer(request)):
+        with suppress(SegmentServiceError):
+            request[TOKEN] = await request.app[SERVICE].tokens.check(secret)
+    return request[TOKEN].name or request[TOKEN].id if TOKEN in request else None
+
+
+@routes.post(f"{PATH}/void")
 @Access(series_scope)
 async def void(request: web.Request) -> web.Response:
     refuse_other_parameters(request)
-    ledger, body = await _ledger(request), await read_body(request, Void)
-    by = request[TOKEN].name or request[TOKEN].id if TOKEN in request else None
-    where = f" in the scope {body.scope!r:.200}" * bool(body.scope)
-    number = f"{body.number!r:.300} of series {request.match_info['name']!r}{where}"
+    series, body = await named_series(request), await read_body(request, Void)
+    by, where = await _token_name(request), f" in the scope {body.scope!r:.200}" * bool(body.scope)
+    number = f"{body.number!r:.300} of series {series.name!r}{where}"
     with audited(request, f"void {number}, for {body.reason!r:.600}"):
-        entry = await ledger.void(body.scope or "", body.number, body.reason, by)
+        entry = await series.void(body.scope or "", body.number, body.reason, by)
     return web.json_response(entry, headers=NO_STORE)
 
 
-@routes.get(f"{_PATH}/ledger")
-@Access(series_scope, reads=True)
-async def entries(request: web.Request) -> web.Response:
-    refuse_other_parameters(request, "scope", "limit", "after")
-    scope, limit = one_value(request, "scope"), one_value(request, "limit") or str(DEFAULT_LIMIT)
-    if not re.fullmatch("[0-9]{1,9}", limit):
-        raise BadInputError(f"limit must be a whole number from 1 to {PAGE}, not {limit[:40]!r}")
-    await make_room_for_bytes(request, min(int(limit), PAGE) * _BYTES_PER_ENTRY)
-    page, more = await (await _ledger(request)).page(scope, one_value(request, "after"), int(limit))
-    headers = JSON.copy()
-    if more:
-        query = {"scope": scope, "limit": limit, "after": page[-1]["number"]}
-        path = request.rel_url.raw_path
-        headers[hdrs.LINK] = f'<{path}?{urlencode(query, quote_via=quote)}>; rel="next"'
-    return streamed(request, [json.dumps({"entries": page}).encode()], headers)
-
-
 _ERRORS = (400, 404, 409, 503)
-_SCOPE = parameter(
+SCOPE = parameter(
     "scope", "Each scope counts by itself.", {**STRING, "maxLength": LENGTHS["scope"]}
 )
+DAY = {**STRING, "anyOf": [{"format": "date"}, {"const": ""}]}  # an empty one counts as left out
+DATE = parameter("date", "The document's; today by default.", DAY)
 _DRAW = (
-    _SCOPE,
-    parameter("date", "The document's; today by default.", {**STRING, "format": "date"}),
+    SCOPE,
+    DATE,
     count_parameter("Exactly this many.", SERIES.most),
 )
 _KEY = parameter(
@@ -136,11 +125,6 @@ _KEY = parameter(
     "Required with a ledger, and refused without one. The same key gives the same numbers.",
     {**STRING, "minLength": 1, "maxLength": LENGTHS["key"]},
     place="header",
-)
-_PAGING = (
-    _SCOPE,
-    parameter("limit", "At most this many.", {**INTEGER, "minimum": 1, "maximum": PAGE}),
-    parameter("after", "The last number of the page before."),
 )
 _OPTIONAL = {"type": ["string", "null"]}
 
@@ -164,20 +148,13 @@ OPERATIONS = {
         body="Void",
         group="issue",
     ),
-    "get /series/{name}/ledger": Operation(
-        "ledger",
-        "One scope's entries, in order; the Link header names the next page",
-        as_json(object_of(entries={"type": "array", "items": ref("LedgerEntry")})),
-        (400, 404, 503),
-        _PAGING,
-        group="read",
-    ),
 }
 SCHEMAS = {
     "Void": Void.model_json_schema(),
     "LedgerEntry": object_of(
         number=STRING,
         scope=STRING,
+        n=INTEGER,
         date=_OPTIONAL,
         key=_OPTIONAL,
         time=STRING,

@@ -44,6 +44,8 @@ async def create_series(
         check_section(name, settings, found.state.defined)
         await cluster.series.fill(name)
         return True
+    if not lost:
+        _refuse_false_rf(settings)
     if not allow_same_format:
         await refuse_same_format(context, name, settings.format)
     key = pin_key("series", name)
@@ -61,9 +63,18 @@ async def create_series(
 async def create_declared(context: Context, name: str) -> None:
     """For the default store. Its marks lie beside it, so a series that it lost is repaired."""
     settings = context.settings.series[name]
+    _refuse_false_rf(settings)
     await refuse_same_format(context, name, settings.format, only_used=True)
     with suppress(ExistsError):  # another process got there first
         await _store(context, name, settings, settings.pin(), halted=False)
+
+
+def _refuse_false_rf(settings: SeriesSettings) -> None:
+    if settings.check == "mod97" and settings.format.startswith("RF{check}"):
+        raise BadInputError(
+            "with mod97, these would look like creditor references, and a bank would refuse them",
+            hint='Set check to "rf"',
+        )
 
 
 async def refuse_same_format(

@@ -9,12 +9,11 @@ import math
 from collections.abc import Collection
 from datetime import date
 
-from segment_service.core.series.inputs import bare_key, quoted_key
+from segment_service.core.series.inputs import bare_key, key_spellings
 from segment_service.core.series.periods import day_of
 from segment_service.core.series.rules import Rules
 from segment_service.errors import (
     ConflictError,
-    ExhaustedError,
     StoreSetupError,
     UnavailableError,
     VoidError,
@@ -28,7 +27,7 @@ from .group import Request, numbers, plan, set_dates
 from .head import CheckedHead
 from .keeper import Keeper
 from .ledger import number_of
-from .usage import MORE_ROOM, Usage
+from .usage import Usage
 
 _GROUP_NUMBERS = 1000  # a group ends once it has this many
 
@@ -109,8 +108,8 @@ class Draws:
         keeper, counters = self._keeper, list({CounterId(*each.counter): 0 for each in group})
         if may_be_behind and (copies := keeper.copies()):
             await copies.raise_master(counters)
-        assert keeper.rules
-        keys = [(each.scope, key) for each in group for key in _spellings(each, keeper.rules)]
+        quoted = bool(keeper.rules and keeper.rules.quoted_keys)
+        keys = [(each.scope, key) for each in group for key in key_spellings(each.sent_key, quoted)]
         known, view, waiting = await keeper.read(counters=counters, keys=keys)
         known.require_open()
         undecided = {(each.scope, each.key) for each in waiting}
@@ -141,7 +140,8 @@ class Draws:
         for entry in sorted(entries, key=lambda each: each.part):
             by_key.setdefault((entry.scope, entry.key), []).append(entry)
         for request in _open(group):
-            stored = (by_key.get((request.scope, key)) for key in _spellings(request, rules))
+            keys = key_spellings(request.sent_key, rules.quoted_keys)
+            stored = (by_key.get((request.scope, key)) for key in keys)
             if not (found := next(filter(None, stored), None)):
                 continue
             texts = [number_of(rules, each) for each in found]
@@ -158,21 +158,8 @@ class Draws:
             left = known.room(*counter) - used.get(counter, 0)
             if request.count <= left:
                 used[counter] = used.get(counter, 0) + request.count
-                continue
-            scope = f" for the scope {request.scope!r}" * bool(request.scope)
-            error = ExhaustedError(
-                f"{self._keeper} has {max(left, 0)} numbers left{scope} on {request.day}: a count"
-                f" above {known.rules.highest(request.scope)} would outgrow its padding or limits",
-                hint=MORE_ROOM,
-            )
-            fail([request], error)
-
-
-def _spellings(request: Request, rules: Rules) -> list[str]:
-    """The keys that may have been stored for this request, the likeliest first."""
-    if request.key and rules.quoted_keys:
-        return [request.sent_key, request.key, quoted_key(request.key)]
-    return [request.key] if request.key else []
+            else:
+                fail([request], known.exhausted(request.scope, request.day, left))
 
 
 def _why_no_replay(

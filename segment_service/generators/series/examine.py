@@ -6,9 +6,9 @@ from segment_service.errors import SegmentServiceError
 from segment_service.stores.base import Finding
 from segment_service.stores.series import Counter
 
-from .head import CheckedHead
+from .head import MORE_ROOM, CheckedHead
 from .series import Series
-from .usage import MORE_ROOM, WARNING_SHARE, share_used
+from .usage import WARNING_SHARE, share_used
 
 
 class Status(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from segment_service.core.series.periods import day_number, day_of
+from segment_service.core.series.periods import day_number
 from segment_service.errors import BadInputError
 from segment_service.stores.series import Draw, Drawn, Line, Posting
 
@@ -33,22 +33,12 @@ def set_dates(
     """Give each request its day and its counter. Returns those whose day is not allowed."""
     rules, errors = known.rules, {}
     today = rules.today(now_ms)
-    present, latest = rules.periods.of(today), rules.latest_period(today)
-    oldest = max(known.state.closed_before, rules.oldest_period(today))
+    present, is_open = rules.periods.of(today), known.why_not_on(today, today) is None
     for request in group:
         request.day = day = request.asked_day or today
-        period = present if day is today else rules.periods.of(day)
-        request.counter = period, request.scope
-        if period > latest:
-            errors[request] = BadInputError(
-                f"the date {day} is more than one {rules.periods.reset} ahead:"
-                f" today is {today} in the series' time zone"
-            )
-        elif period < oldest:
-            errors[request] = BadInputError(
-                f"the date {day} is in a closed period: keep_days has closed all before"
-                f" {day_of(oldest)}"
-            )
+        request.counter = present if day is today else rules.periods.of(day), request.scope
+        if not (day is today and is_open) and (error := known.why_not_on(day, today)):
+            errors[request] = error
     return errors
 
 

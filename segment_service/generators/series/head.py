@@ -1,12 +1,15 @@
 """A series' head as a node last checked it, which is what its next change is conditional on."""
 
 import asyncio
+from datetime import date
 
 from segment_service.core.series.rules import Rules
-from segment_service.errors import UnavailableError
+from segment_service.errors import BadInputError, ExhaustedError, UnavailableError
 from segment_service.records.series import SeriesState
 from segment_service.safety.copies import Measured
 from segment_service.safety.guard import HaltedError
+
+MORE_ROOM = "`series set` can widen its padding, or raise its limits"
 
 
 def halt_text(name: str, state: SeriesState) -> str:
@@ -49,6 +52,17 @@ class CheckedHead:
         if (room := self._rooms.get(alike := (period, len(scope)))) is None:
             room = self._rooms[alike] = self.rules.highest(scope) + 1 - self.first(period)
         return room
+
+    def why_not_on(self, day: date, today: date) -> BadInputError | None:
+        return self.rules.why_not_on(day, today, self.state.closed_before)
+
+    def exhausted(self, scope: str, day: date, left: int) -> ExhaustedError:
+        whose = f" for the scope {scope!r}" * bool(scope)
+        return ExhaustedError(
+            f"series {self.condition.series!r} has {max(left, 0)} numbers left{whose} on {day}: a"
+            f" count above {self.rules.highest(scope)} would outgrow its padding or limits",
+            hint=MORE_ROOM,
+        )
 
     def halt(self) -> str:
         return halt_text(self.condition.series, self.state)

@@ -72,6 +72,10 @@ class Keeper:
         panel = self._guard.panel()
         return self._guard.copies(self.name, panel) if panel else None
 
+    async def fill(self, seconds: float) -> bool:
+        """Whether the store has all that the witnesses hold, within this time."""
+        return await self._guard.fill(self.name, seconds)
+
     # Reading
 
     async def peek(self) -> CheckedHead | None:

@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from segment_service.core.series.inputs import checked_text, parse_day
 from segment_service.core.series.rules import Rules
@@ -23,7 +24,8 @@ from segment_service.system.tasks import Background
 from .draws import Draws
 from .head import CheckedHead
 from .keeper import Keeper
-from .ledger import Ledger
+from .ledger import void_number
+from .reader import Reader
 from .usage import Usage
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,7 @@ class Series:
         self.name = name
         self.keeper = Keeper(context, name, context.settings.series.get(name))
         self.usage = Usage(name)
-        self.ledger = Ledger(self.keeper, self.usage)
+        self.reader = Reader(self.keeper, context.settings.segment.wait)
         self.context = context
         self._draws = Draws(self.keeper, self.usage, context.settings.segment.wait)
         self._tasks = Background()
@@ -56,6 +58,11 @@ class Series:
         day = parse_day(text) if (text := options.get("date")) else None
         self.watch()
         return await self._draws.request(scope, day, count, key or "")
+
+    async def void(
+        self, scope: str, number: str, reason: str, by: str | None = None
+    ) -> dict[str, Any]:
+        return await void_number(self.keeper, self.usage, scope, number, reason, by)
 
     async def _first_rules(self) -> Rules:
         """A store that is down gets as long as it would for a draw."""

@@ -10,7 +10,6 @@ from .head import CheckedHead
 log = logging.getLogger(__name__)
 
 WARNING_SHARE = 0.8
-MORE_ROOM = "`series set` can widen its padding, or raise its limits"
 
 
 def share_used(known: CheckedHead, period: int, scope: str, used: int) -> float:

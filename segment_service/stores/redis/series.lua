@@ -8,6 +8,7 @@
 -- segment:series:NAME:used:PERIOD a sorted set of scopes, each scored by its counter
 -- segment:series:NAME:entries     a hash from an entry's id to its other fields, as JSON
 -- segment:series:NAME:order       a sorted set of those ids, which sort as text
+-- segment:series:NAME:days        a sorted set of "day TAB id", likewise
 -- segment:series:NAME:voids       a hash from an entry's id to the reason
 -- segment:series:NAME:keys        a hash from "scope TAB key TAB part" to an entry's id
 
@@ -30,13 +31,16 @@ local function set_used(period, scope, value)
   redis.call('ZADD', prefix .. 'periods', period, period)
 end
 
-local function add_entry(id, key, fields)
+local function add_entry(id, key, day, fields)
   redis.call('HSET', prefix .. 'entries', id, fields)
   redis.call('ZADD', prefix .. 'order', 0, id)
+  redis.call('ZADD', prefix .. 'days', 0, day .. '\t' .. id)
   if key then redis.call('HSET', prefix .. 'keys', key, id) end
 end
 
 local function remove_entry(id, key)
+  local day = cjson.decode(redis.call('HGET', prefix .. 'entries', id))[3]
+  redis.call('ZREM', prefix .. 'days', string.format('%d\t', day) .. id)
   redis.call('HDEL', prefix .. 'entries', id)
   redis.call('HDEL', prefix .. 'voids', id)
   redis.call('ZREM', prefix .. 'order', id)
@@ -84,7 +88,8 @@ function calls.draw(ask)
   end
   for i, line in ipairs(ask.lines) do set_used(line.period, line.scope, counters[i]) end
   for i, posting in ipairs(ask.postings) do
-    add_entry(ids[i], posting.key, posting.fields_start .. string.format('%d', now) .. ask.fields_end)
+    local fields = posting.fields_start .. string.format('%d', now) .. ask.fields_end
+    add_entry(ids[i], posting.key, posting.day, fields)
   end
   return {redis.call('HINCRBY', head, 'total', ask.weight), now, counters}
 end
@@ -108,7 +113,7 @@ local function replace_entries(ask)
   end
   for _, entry in ipairs(ask.removed) do remove_entry(entry.id, entry.key) end
   for _, entry in ipairs(ask.entries) do
-    add_entry(entry.id, entry.key, entry.fields)
+    add_entry(entry.id, entry.key, entry.day, entry.fields)
     if entry.void then redis.call('HSET', prefix .. 'voids', entry.id, entry.void) end
   end
   return true
@@ -146,7 +151,7 @@ end
 function calls.erase(ask)
   if not holds(ask.condition) then return end
   drop('inf')
-  for _, name in ipairs({'entries', 'order', 'voids', 'keys'}) do
+  for _, name in ipairs({'entries', 'order', 'days', 'voids', 'keys'}) do
     redis.call('UNLINK', prefix .. name)
   end
 end
@@ -156,5 +161,15 @@ function calls.entries(ask)
   return entries(redis.call('ZRANGEBYLEX', order, ask.from, ask.to, 'LIMIT', 0, ask.limit))
 end
 
-if (ARGV[1] == 'read' or ARGV[1] == 'entries') and is_replica() then return REPLICA end
+-- Each member, and then 1 if its entry is void.
+function calls.days(ask)
+  local found = {}
+  for _, member in ipairs(redis.call('ZRANGEBYLEX', prefix .. 'days', ask.from, ask.to, 'LIMIT', 0, ask.limit)) do
+    found[#found + 1] = member
+    found[#found + 1] = redis.call('HEXISTS', prefix .. 'voids', member:sub(10))
+  end
+  return found
+end
+
+if ({read = true, entries = true, days = true})[ARGV[1]] and is_replica() then return REPLICA end
 return calls[ARGV[1]](cjson.decode(ARGV[3]))

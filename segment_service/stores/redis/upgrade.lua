@@ -28,6 +28,13 @@ local function as_records(records)
   return renamed
 end
 
+local function index_by_day(prefix)
+  local flat = redis.call('HGETALL', prefix .. 'entries')
+  for i = 1, #flat, 2 do
+    redis.call('ZADD', prefix .. 'days', 0, string.format('%d\t', cjson.decode(flat[i + 1])[3]) .. flat[i])
+  end
+end
+
 if found then
   for bucket = 0, 255 do
     for _, tag in ipairs(redis.call('SMEMBERS', 'segment:bucket:' .. bucket)) do
@@ -37,6 +44,7 @@ if found then
   for _, name in ipairs(redis.call('SMEMBERS', 'segment:series')) do
     move_hash('segment:series:' .. name .. ':head', 'segment:head:' .. name)
     redis.call('SADD', 'segment:heads', name)
+    index_by_day('segment:series:' .. name .. ':')
   end
   redis.call('SET', 'segment:series', 'moved')
   move_hash('segment:records', 'segment:record', as_records)

@@ -96,4 +96,5 @@ segment_series_entry = sa.Table(
     sa.Column("void_ms", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("void_by", sa.Text),
     sa.UniqueConstraint("key", "scope", "series", "part", name="segment_series_entry_key"),
+    sa.Index("segment_series_entry_day", "series", "day", "scope"),
 )

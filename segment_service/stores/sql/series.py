@@ -25,6 +25,7 @@ from segment_service.stores.series import (
     Head,
     RecordVersion,
     SeriesStore,
+    Tally,
     View,
 )
 
@@ -36,6 +37,7 @@ from .series_statements import beyond, delete_some, rows_with
 from .statements import SEALED, ServerFacts, sealed_by
 
 _HEAD, _COUNTER, _ENTRY = heads.c, counters_table.c, entries_table.c
+_SCAN_SECONDS = 30  # for a read that may go through a whole ledger
 _NAME = sa.bindparam("name", type_=sa.String)
 
 
@@ -243,19 +245,32 @@ class SqlSeries(SeriesStore):
 
         return bool(await self._guarded(condition, Edit(), work, 2 * PAGE))
 
-    async def _rows(self, query: sa.Executable) -> Sequence[Sequence[Any]]:
-        return (await self._store.run(lambda connection: connection.execute(query))).all()
+    async def _rows(self, query: sa.Executable, extra_seconds: float = 0) -> Sequence[Any]:
+        found = await self._store.run(lambda connection: connection.execute(query), extra_seconds)
+        return found.all()
 
     async def names(self) -> list[str]:
         return sorted(name for (name,) in await self._rows(sa.select(_HEAD.series)))
 
     async def counters(self, series: str) -> AsyncIterator[list[Counter]]:
-        order = [_COUNTER.period, _COUNTER.scope]
-        first = sa.select(*order, _COUNTER.used).where(_COUNTER.series == series)
-        query = first = first.order_by(*order).limit(PAGE)
-        while page := list(map(Counter._make, await self._rows(query))):
+        after = None
+        while page := await self.counter_page(series, None, range(10**8), after, PAGE):
             yield page
-            query = first.where(beyond(order, page[-1][:2]))
+            after = CounterId(*page[-1][:2])
+
+    async def counter_page(
+        self, series: str, scope: str | None, periods: range, after: CounterId | None, limit: int
+    ) -> list[Counter]:
+        order = [_COUNTER.period, _COUNTER.scope]
+        where = [_COUNTER.series == series, _COUNTER.period < periods.stop]
+        if after and after.period >= periods.start:
+            where.append(beyond(order, after))
+        else:
+            where.append(_COUNTER.period >= periods.start)
+        if scope is not None:
+            where.append(_COUNTER.scope == scope)
+        query = sa.select(*order, _COUNTER.used).where(*where).order_by(*order).limit(limit)
+        return list(map(Counter._make, await self._rows(query)))
 
     async def fullest(self, series: str, period: int) -> Counter | None:
         query = sa.select(_COUNTER.period, _COUNTER.scope, _COUNTER.used)
@@ -264,16 +279,46 @@ class SqlSeries(SeriesStore):
         return Counter._make(rows[0]) if rows else None
 
     async def entries(
-        self, series: str, scope: str | None, after: EntryId | None, limit: int
+        self,
+        series: str,
+        scope: str | None,
+        after: EntryId | None,
+        limit: int,
+        *,
+        only_void: bool = False,
     ) -> list[Entry]:
         order = [_ENTRY[name] for name in EntryId._fields]
         query = sa.select(*(_ENTRY[name] for name in Entry._fields)).where(_ENTRY.series == series)
         if scope is not None:
             query = query.where(_ENTRY.scope == scope)
+        if only_void:
+            query = query.where(_ENTRY.void.is_not(None))
         if after:
             fixed = scope is not None
             query = query.where(beyond(order[fixed:], after[fixed:]))
-        return list(map(Entry._make, await self._rows(query.order_by(*order).limit(limit))))
+        rows = await self._rows(query.order_by(*order).limit(limit), _SCAN_SECONDS * only_void)
+        return list(map(Entry._make, rows))
+
+    async def tally(
+        self, series: str, scope: str | None, days: range, after: CounterId | None, limit: int
+    ) -> list[Tally]:
+        counter, count = [_ENTRY.scope, _ENTRY.period], sa.func.count
+        figures = sa.func.min(_ENTRY.n), sa.func.max(_ENTRY.n), count(), count(_ENTRY.void)
+        where = [_ENTRY.series == series, _ENTRY.day >= days.start, _ENTRY.day < days.stop]
+        if scope is not None:
+            where.append(_ENTRY.scope == scope)
+        if after:
+            where.append(beyond(counter, (after.scope, after.period)))
+        query = sa.select(*counter, *figures).where(*where).group_by(*counter).order_by(*counter)
+        return list(map(Tally._make, await self._rows(query.limit(limit), _SCAN_SECONDS)))
+
+    async def span(self, series: str, first: EntryId, last: int) -> tuple[int | None, int]:
+        counter = _is_entry(series, first)[:-1]
+        before = sa.select(sa.func.max(_ENTRY.n)).where(*counter, _ENTRY.n < first.n)
+        within = sa.select(sa.func.count()).where(*counter, _ENTRY.n.between(first.n, last))
+        query = sa.select(before.scalar_subquery(), within.scalar_subquery())
+        [(previous, entries)] = await self._rows(query, _SCAN_SECONDS)
+        return previous, entries
 
 
 def _higher(old: Any, new: Any) -> Any:

@@ -28,7 +28,7 @@ from segment_service.node.stats import Snapshot, TagStats, room
 from segment_service.settings.generators import known_layouts
 
 from .listing import ORDERS, Listings
-from .notices import SERIES_HALTED, SERIES_USED, failure_of, named_tags, summary
+from .notices import failure_of, named_tags, summary
 
 routes = web.RouteTableDef()
 leaf_routes = web.RouteTableDef()
@@ -36,8 +36,17 @@ leaf_routes = web.RouteTableDef()
 LISTINGS = web.AppKey("listings", Listings)
 PAGE_SIZE = 50
 _TOKENS_SHOWN = 10
-_SERIES_ISSUED = "segment_series_issued_total"
-_SCRIPTS = ("format.js", "server.js", "panels.js", "table.js", "forms.js", "editor.js", "main.js")
+_SCRIPTS = (
+    "format",
+    "server",
+    "panels",
+    "table",
+    "forms",
+    "editor",
+    "series",
+    "series-changes",
+    "main",
+)
 
 _LISTING = (
     parameter("search", "Part of a name or a description."),
@@ -57,7 +66,7 @@ def _shell() -> tuple[str, dict[str, str]]:
     """Style and code are inline, since under `auth = "token"` a browser could fetch neither."""
     folder = files(__package__) / "page"
     style = (folder / "style.css").read_text("utf-8")
-    script = "".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
+    script = "".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     html = (folder / "index.html").read_text("utf-8")
     html = html.replace("/*style*/", style).replace("/*script*/", script)
     policy = (
@@ -149,7 +158,6 @@ async def _data(request: web.Request) -> dict[str, Any]:
         "workers": state["workers"],
         "protection": state["protection"],
         "witnesses": state["witnesses"],
-        "series": _series(state),
         "tokens": _most_first(state, TOKEN_IDS)[:_TOKENS_SHOWN],
         "errors": _most_first(state, REQUEST_ERRORS),
         "layouts": [*dict.fromkeys([*generators, *known_layouts(generators)])],
@@ -170,22 +178,6 @@ async def _data(request: web.Request) -> dict[str, Any]:
             if service.cluster.rows(name)
         ],
     }
-
-
-def _series(state: Snapshot) -> list[dict[str, Any]]:
-    found: dict[str, dict[str, float]] = {}
-    for sample in state["samples"]:
-        if name := sample.labels.get("series"):
-            found.setdefault(name, {})[sample.name] = sample.value
-    return [
-        {
-            "name": name,
-            "issued": values.get(_SERIES_ISSUED, 0),
-            "used": values.get(SERIES_USED, 0),
-            "halted": bool(values.get(SERIES_HALTED)),
-        }
-        for name, values in found.items()
-    ]
 
 
 def _most_first(state: Snapshot, metric: str) -> list[dict[str, str]]:

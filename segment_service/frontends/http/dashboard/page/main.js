@@ -25,7 +25,7 @@ function showSignIn(reason) {
   showNotices([]);
   answeredAt = askedAt = failure = null;
   document.body.classList.remove("stale");
-  $("main").hidden = $("#sign-out").hidden = true;
+  $("main").hidden = $("#series-page").hidden = $("#sign-out").hidden = true;
   $("#sign-in").hidden = false;
   $("#sign-in input").focus();
 }
@@ -45,10 +45,19 @@ async function refresh() {
   const query = new URLSearchParams({ search: $("#search").value.trim(), order: $("#order").value, page });
   const data = await ask(`dashboard.json?${query}`).catch((error) => error);
   if (turn !== latest) return;
-  if (data.status === 401 || data.status === 403) return showSignIn(data.message);
+  const isForOneSeries = data.status === 403 && Boolean(chosen); // such a token may still read that
+  if (data.status === 401 || (data.status === 403 && !isForOneSeries)) return showSignIn(data.message);
   if (!document.hidden) refreshIn(POLL_MS);
   $("#sign-in").hidden = true;
   $("#sign-out").hidden = !sessionStorage.getItem(TOKEN);
+  if (chosen !== null && $("#series-page").hidden) {
+    $("#series-page").hidden = false;
+    openSeries(chosen);
+  }
+  if (isForOneSeries) {
+    [askedAt, failure] = [null, null];
+    return showHealth("", "");
+  }
   if (data instanceof Error) {
     failure = data.message;
     return showAge();
@@ -56,8 +65,9 @@ async function refresh() {
   [answeredAt, askedAt, failure] = [Date.now(), null, null];
   document.body.classList.remove("stale");
   page = data.page;
-  $("main").hidden = false;
+  $("main").hidden = chosen !== null;
   showPanels(data);
+  if (Date.now() - listedAt > LIST_MS) listSeries();
   showTable(data);
   keepInAddress();
   if (turned && $("#tags").getBoundingClientRect().top < $("header").offsetHeight) {
@@ -72,11 +82,11 @@ function goTo(number, ms = 0) {
   refreshIn(ms);
 }
 
-// The address holds the search, order, view and page, for a reload or a link.
+// The address holds the series, or the search, order, view and page, for a reload or a link.
 function keepInAddress() {
-  const chosen = { search: $("#search").value, order: $("#order").value, view: $("#view").value, page: `${page}` };
+  const kept = chosen !== null ? { series: chosen } : { search: $("#search").value, order: $("#order").value, view: $("#view").value, page: `${page}` };
   const address = new URL(location.href);
-  address.search = new URLSearchParams(Object.entries(chosen).filter(([name, value]) => value !== USUAL[name]));
+  address.search = new URLSearchParams(Object.entries(kept).filter(([name, value]) => value !== USUAL[name]));
   if (address.href !== location.href) history.replaceState(null, "", address);
 }
 
@@ -86,6 +96,8 @@ function readAddress() {
     $(`#${name}`).value = given.get(name) ?? USUAL[name];
     $(`#${name}`).value ||= USUAL[name]; // a list has no value after one that it lacks
   }
+  chosen = given.get("series");
+  $(chosen === null ? "#to-tags" : "#to-series").ariaCurrent = "page";
   page = /^[1-9]\d{0,8}$/.test(given.get("page")) ? Number(given.get("page")) : 1;
 }
 
@@ -110,16 +122,23 @@ const KEYS = {
   "]": () => goTo(page + 1),
 };
 
+const SERIES_KEYS = {
+  "/": () => $("#look-up input").select(),
+  n: () => openChange("create"),
+  a: () => $("#advance").hidden || openChange("advance"),
+  v: () => $("#void").hidden || openChange("void"),
+};
+
 function actionFor({ key, target }) {
   if (key === "ArrowDown" && target.matches("#search, .name")) return KEYS.j;
   if (key === "ArrowUp" && target.matches(".name")) return KEYS.k;
-  if (!target.matches("input, select")) return KEYS[key];
+  if (!target.matches("input, select")) return (chosen === null ? KEYS : SERIES_KEYS)[key];
   const clears = target.matches("#search") && target.value; // the browser's own Esc
   return key === "Escape" && !clears ? () => target.blur() : null;
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || $("#editor").open || $("main").hidden) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || $("dialog[open]") || ($("main").hidden && $("#series-page").hidden)) return;
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
@@ -138,6 +157,7 @@ $("#new-tag").addEventListener("click", KEYS.n);
 $("#theme").addEventListener("click", switchTheme);
 $("#sign-out").addEventListener("click", () => {
   sessionStorage.removeItem(TOKEN);
+  for (const input of document.querySelectorAll("[name=token]")) input.value = "";
   refresh();
 });
 

@@ -50,11 +50,6 @@ function leaseEntry(lease) {
   );
 }
 
-function seriesEntry({ name, issued, used, halted }) {
-  const notes = [`${short(issued)} issued`, `the fullest counter has used ${percent(used)} of its padding`];
-  return entry(name, halted ? "halted" : percent(used), halted ? "bad" : fullness(used) || "good", notes);
-}
-
 const tokenEntry = ({ token, name, count }) => entry(name || token, short(count), "", [name && token, plural(count, "ID")]);
 const errorEntry = ({ protocol, code, count }) => entry(code, short(count), "", [protocol === "resp" ? "Redis protocol" : "HTTP"]);
 
@@ -84,7 +79,6 @@ function showPanels(data) {
   put($("#protection-note"), meaning);
   fill($("#witnesses"), data.witnesses.map(witnessEntry));
   fill($("#leases"), data.leases.map(leaseEntry));
-  fillOrHide($("#series"), data.series.map(seriesEntry));
   fillOrHide($("#tokens"), data.tokens.map(tokenEntry));
   fillOrHide($("#errors"), data.errors.map(errorEntry));
   fill($("#decode select"), data.layouts.map((name) => new Option(name)));

@@ -11,15 +11,23 @@ class Refusal extends Error {
   }
 }
 
-async function ask(path, { method = "GET", body, token = sessionStorage.getItem(TOKEN) } = {}) {
+// Gives a reply that is a success, or throws a `Refusal`.
+async function send(path, { method = "GET", body, token = sessionStorage.getItem(TOKEN), accept = "application/json", seconds = body ? 60 : 20 } = {}) {
   if (token && /[^ -~]/.test(token)) throw new Refusal(401, "that is not a token");
-  const headers = { Accept: "application/json", "X-Requested-With": "segment-service" };
+  const headers = { Accept: accept, "X-Requested-With": "segment-service" };
   if (token) headers.Authorization = `Bearer ${token}`;
   if (body) headers["Content-Type"] = "application/json";
-  const signal = AbortSignal.timeout(body ? 60000 : 20000);
+  const signal = AbortSignal.timeout(1000 * seconds);
   const reply = await fetch(new URL(path, ROOT), { method, headers, signal, body: JSON.stringify(body) })
     .catch(() => { throw new Refusal(0, "the server does not answer"); });
+  if (reply.ok) return reply;
+  const problem = await reply.json().catch(() => null);
+  throw new Refusal(reply.status, problem?.detail ?? `the server answered ${reply.status}`, problem);
+}
+
+async function ask(path, options) {
+  const reply = await send(path, options);
   const answer = await reply.json().catch(() => null);
-  if (reply.ok && answer) return answer;
-  throw new Refusal(reply.status, answer?.detail ?? `the server answered ${reply.status}`, answer);
+  if (!answer) throw new Refusal(reply.status, `the server answered ${reply.status}`);
+  return answer;
 }
