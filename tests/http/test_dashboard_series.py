@@ -114,7 +114,7 @@ def test_it_fits_a_phone(page, server):
 
 
 def test_a_token_for_one_series_opens_only_that_one(page, url):
-    token = new_token(url, tags=["series/invoice"], read_only=True)
+    token = new_token(url, series=["invoice"], read_only=True)
     with Server(url, config='auth = "token"') as server:
         page.goto(f"{server.url}/?series=invoice")
         page.fill("#sign-in input", token)

@@ -192,7 +192,7 @@ async def test_the_sdk_reads_alike_from_every_source(source, serve, sqlite_url, 
 
 def test_http_and_the_commands_read_alike_and_a_token_reads_only_its_series(cli, sqlite_url):
     create_series(sqlite_url, config=CONFIG)
-    own = bearing(new_token(sqlite_url, tags=["series/invoice"], read_only=True))
+    own = bearing(new_token(sqlite_url, series=["invoice"], read_only=True))
     writer = bearing(new_token(sqlite_url))
 
     def run(*words, **options):

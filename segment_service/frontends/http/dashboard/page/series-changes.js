@@ -12,7 +12,7 @@ const CHANGES = {
 
 function openChange(name) {
   const form = $(`#${name}-form`);
-  form.reset();
+  HTMLFormElement.prototype.reset.call(form); // a field named "reset" hides the method
   if (form.elements.scope) form.elements.scope.value = filters().scope ?? "";
   form.elements.token.value = sessionStorage.getItem(TOKEN) ?? "";
   put($(".error", form), "");
