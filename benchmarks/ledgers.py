@@ -1,11 +1,12 @@
 """A ledger of a million entries."""
 
-import os
+import re
 import subprocess
 import tempfile
 import threading
 import time
 import uuid
+from pathlib import Path
 
 from benchmarks.bench import Bench, spread, table
 from tests.support.forked import LAUNCHER
@@ -40,11 +41,15 @@ def run_command(*words: object, output=subprocess.DEVNULL) -> tuple[float, float
     with tempfile.TemporaryDirectory() as folder:
         env, began = clean_environment({"SEGMENT_DATA_DIR": folder}), time.monotonic()
         command = subprocess.Popen([*map(str, (*LAUNCHER, *words))], env=env, stdout=output)
-        _, status, usage = os.wait4(command.pid, 0)
-    command.returncode = os.waitstatus_to_exitcode(status)
+        # The system's own account at the exit would count this process's memory, from the fork.
+        status, kilobytes = Path(f"/proc/{command.pid}/status"), 0
+        while command.poll() is None:
+            if peak := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+                kilobytes = int(peak[1])
+            time.sleep(0.02)
     if command.returncode:
         raise AssertionError(f"{words[:2]} failed")
-    return time.monotonic() - began, usage.ru_maxrss / 1000
+    return time.monotonic() - began, kilobytes / 1000
 
 
 class Caller(threading.Thread):

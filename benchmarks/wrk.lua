@@ -27,6 +27,15 @@ if option("TRACE") then -- this header has a new value in every request
   end
 end
 
+if option("KEYS") then -- POST, each time with a new key that begins like this
+  local text, turn = nil, 0
+  function init() text = wrk.format("POST", nil, { ["Idempotency-Key"] = option("KEYS") .. "@" }) end
+  function request()
+    turn = turn + 1
+    return (text:gsub("@", turn))
+  end
+end
+
 if option("PAUSE") then -- milliseconds between one connection's requests
   local pause = tonumber(option("PAUSE"))
   function delay() return pause end

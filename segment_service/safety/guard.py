@@ -13,7 +13,7 @@ from segment_service.core.times import format_time
 from segment_service.errors import StoreSetupError, UnavailableError
 from segment_service.records.stored import encode, found_in, version_in
 from segment_service.settings.model import SegmentSettings
-from segment_service.stores.base import STORE_KEY, Records, Store, not_migrated
+from segment_service.stores.base import ONE_WRITER_HINT, STORE_KEY, Records, Store, not_migrated
 from segment_service.stores.instance import UNREADABLE, Comeback, Instance
 from segment_service.system.races import Races
 
@@ -71,6 +71,8 @@ class Guard:
         )
         self._said: tuple[str, Word] | None = None  # in which inquiry, and what
         self._turn = asyncio.Lock()
+        self._named: Instance | None = None  # the last that both the record and this node were on
+        self._contested = False
 
     def covers(self, instance: Instance) -> bool:
         return self.term is not None and self.instance == instance
@@ -90,6 +92,9 @@ class Guard:
             return HaltedError(f"{address} is halted: {self.halted}", hint=HALT_CURES)
         if self.term:
             return None
+        if self._contested:
+            text = f"{address} is being written through several database servers at once"
+            return UnavailableError(text, hint=ONE_WRITER_HINT)
         text = f"{address} was restarted or replaced"
         if self._witnesses.last_look is Majority.UNDECIDED:
             return UnavailableError(
@@ -205,6 +210,9 @@ class Guard:
         record = _record_in(read)
         if uuid != self.uuid:
             return False
+        if await self._is_contested(record, read):
+            self._follow_term(None, read.instance)
+            return True
         term = record.term_on(read.instance)
         if record.inquiry or term is None or self._has_news(record, saved):
             if not (term and term.loss is Loss.UNKNOWN):
@@ -220,6 +228,22 @@ class Guard:
         self._follow_term(term, read.instance, record)
         self._note_contact(record, read.now_ms)
         return True
+
+    async def _is_contested(self, record: TermRecord, read: Records) -> bool:
+        """Nodes on two Galera writers would take the term from each other for ever."""
+        was_contested, lasts_ms = self._contested, 3000 * self._settings.watch_interval
+        self._contested = abs(read.now_ms - record.contested_ms) < lasts_ms
+        if record.last_instance.matches(read.instance):
+            self._named = read.instance
+        elif self.process and (self._contested or self._named == read.instance):
+            self._named = None
+            if await self.store.keeps_its_writer():
+                inquiry, self._contested = self._inquiry(record, read), True
+                await self._put(read, replace(record, inquiry=inquiry, contested_ms=read.now_ms))
+        if self._contested and self.process and not was_contested:
+            self._follow_term(None, read.instance)
+            log.error("%s", self.why_not())
+        return self._contested
 
     def _has_news(self, record: TermRecord, saved: Contact) -> bool:
         """Whether this node knows of a loss that the stored term does not account for."""

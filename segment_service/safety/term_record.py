@@ -32,6 +32,11 @@ class TermRecord:
     instance: Instance  # the one on which the term holds
     written_ms: int = 0  # rises with every write to the list of nodes; 0 until the first
     inquiry: Inquiry | None = None
+    contested_ms: int = 0  # when a node last found that others write through another server
+
+    @property
+    def last_instance(self) -> Instance:
+        return self.inquiry.instance if self.inquiry else self.instance
 
     def term_on(self, instance: Instance) -> Term | None:
         """The term in force on this instance. None while it waits for a verdict."""

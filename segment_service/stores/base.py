@@ -18,6 +18,10 @@ from .instance import Comeback, Instance
 from .series import RecordVersion, SeriesStore
 
 BUCKETS = 256
+ONE_WRITER_HINT = (
+    "Send every server and command to one node at a time: in HAProxy, mark the others `backup`."
+    " See docs/clusters.md"
+)
 MIGRATE_HINT = "Run `segment-service migrate` with all the stores"
 STORE_KEY = "store"  # the first record of every store: {"uuid": ...}
 
@@ -148,6 +152,10 @@ class Store(RecordStore):
     address: str  # the URL without user, password and options: safe to print
     series: SeriesStore
     has_server = True  # False for a file, which is never restarted
+
+    async def keeps_its_writer(self) -> bool:
+        """Where several servers take writes: whether a new connection finds the same one."""
+        return False
 
     async def how_it_came_back(self, before: Instance, now: Instance) -> Comeback:
         return Comeback.RESTART if before.identity == now.identity else Comeback.REPLACEMENT

@@ -21,5 +21,5 @@ class Comeback(Enum):
     """How one instance may have followed another. A restore can look like any of these."""
 
     RESTART = auto()
-    UPKEEP = auto()  # the same server, with the table made anew
+    UPKEEP = auto()  # the same data, in a table or a cluster that was made anew
     REPLACEMENT = auto()

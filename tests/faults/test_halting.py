@@ -6,13 +6,14 @@ import re
 import pytest
 
 from segment_service.admin.tags import Tags
+from segment_service.core.kinds import Key
 from segment_service.errors import UnavailableError
 from tests.faults.stage import SERIES, dump, off_loop, put_back, restore, resume, snapshot
 from tests.support.mariadb import MariaDB
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, psql
 from tests.support.redis_server import Redis, redis_command
 from tests.support.sql import sql
-from tests.support.urls import with_login
+from tests.support.urls import with_login, with_port
 from tests.support.waiting import eventually_async
 
 WINDOW = 1.0
@@ -221,3 +222,28 @@ async def test_a_failover_while_the_other_master_is_down_names_cause_and_cure(
     await restore(admin_url("postgres"), postgres_url, backup)
     assert f":{other.port}" in await stage.refusal(node, "master forget")
     assert "a master that is down" in node.problems()["segment"]
+
+
+@pytest.mark.parametrize("way", ["pg_upgrade", "pg_dump"])
+async def test_a_ledger_goes_on_after_an_upgrade_but_not_after_a_restore(stage, way):
+    """Both give a new cluster, in which the table has the same OID."""
+    stage.series, old = SERIES, stage.own(Postgres())
+    new = stage.own(Postgres(unrelated=True))
+    await stage.set_up(url := old.database())
+    node = await stage.node()
+    await stage.number(node, "invoice", key="before")
+    await node.close()
+    stage.stores = [with_port(url, new.port)]
+    if way == "pg_upgrade":
+        await off_loop(new.upgrade_from, old)
+    else:
+        await off_loop(psql, (copy := new.database()), await dump(url))
+        stage.stores = [copy]
+    node = await stage.node(data_dir=node.settings.data_dir)
+    if way == "pg_upgrade":
+        assert await stage.number(node, "invoice", key="after") == "I2"
+        assert await stage.number(node, "parcel") == "P1"
+    else:
+        await stage.number(node, "parcel")
+        with pytest.raises(UnavailableError, match="'invoice' is halted"):
+            await node.issue(Key("series", "invoice"), options={"key": "after"})

@@ -43,8 +43,11 @@ def postgres_program(name: str) -> str:
 
 @functools.cache
 def _template() -> Path:
+    return _make_cluster(hand_over(scratch_folder("initdb")))
+
+
+def _make_cluster(folder: Path) -> Path:
     initdb = postgres_program("initdb")
-    folder = hand_over(scratch_folder("initdb"))
     (folder / "password").write_text(ADMIN_PASSWORD)
     (folder / "password").chmod(0o644)
     run_unprivileged(
@@ -61,10 +64,13 @@ class Postgres(Daemon):
 
     stop_signal = signal.SIGINT  # a fast shutdown, which does not wait for clients
 
-    def __init__(self, *, replica_of: str | None = None, **settings):
+    def __init__(self, *, replica_of: str | None = None, unrelated=False, **settings):
+        """All but an `unrelated` server share one system identifier."""
         super().__init__(**settings)
         self.admin_url = f"postgresql://postgres:{ADMIN_PASSWORD}@127.0.0.1:{self.port}/postgres"
-        if replica_of is None:
+        if unrelated:
+            _make_cluster(self.folder)
+        elif replica_of is None:
             copy_files(_template(), self.data)
         else:
             run_unprivileged(
@@ -77,6 +83,16 @@ class Postgres(Daemon):
         place = {"port": self.port, "unix_socket_directories": self.folder}
         flags = [f"--{key}={value}" for key, value in (DEFAULTS | place | self.settings).items()]
         return [postgres_program("postgres"), "-D", self.data, *flags]
+
+    def upgrade_from(self, old: "Postgres") -> None:
+        """Become a new cluster with the other's data, by `pg_upgrade`. That one stays stopped."""
+        for server in (old, self):
+            server.stop()
+        folders = ("-b", _programs(), "-B", _programs(), "-d", old.data, "-D", self.data)
+        ports = ("-p", str(old.port), "-P", str(self.port))
+        upgrade = postgres_program("pg_upgrade")
+        run_unprivileged(upgrade, *folders, *ports, "-U", "postgres", "--no-sync", cwd=self.folder)
+        self.start()
 
     def promote(self) -> None:
         assert sql(self.admin_url, "SELECT pg_promote()") == [(True,)]

@@ -22,6 +22,7 @@ from segment_service.stores.sql.statements import reservation
 from segment_service.stores.sql.store import SqlStore
 from segment_service.stores.urls import StoreUrl
 
+from .galera import Writer, galera_findings
 from .login import MysqlLogin, error_number
 from .series import MysqlSeries, sealed_rows
 
@@ -77,6 +78,7 @@ class MysqlStore(SqlStore):
         self._login = MysqlLogin(url, timeout)
         super().__init__(url, timeout, "mysql+asyncmy://", async_creator=self._login.connect)
         self.series = MysqlSeries(self, self._server)
+        self._writer = Writer(url.address, self._login.connect)
 
     async def _connect(self) -> tuple[AsyncConnection, Any]:
         """The server's start is slow to read, and cannot change while a connection lasts."""
@@ -92,10 +94,20 @@ class MysqlStore(SqlStore):
                 f"FROM {status}.global_status WHERE variable_name = 'Uptime')"
             )
             await connection.exec_driver_sql(_OUTLIVE_BOOT)
+            await self._writer.admit(driver)
         except BaseException:
             await self._discard([(connection, driver)])
             raise
         return connection, driver
+
+    def _is_current(self, driver_connection: Any) -> bool:
+        return self._writer.is_current(driver_connection)
+
+    async def keeps_its_writer(self) -> bool:
+        if not (node := self._writer.node):
+            return False
+        await self._discard([await self._call(self._connect)])
+        return node == self._writer.node
 
     async def _on_connection(self, work: Work[T]) -> T:
         async def committed(connection: AsyncConnection) -> T:
@@ -189,7 +201,7 @@ class MysqlStore(SqlStore):
     async def examine(self) -> list[Finding]:
         async def read(connection: AsyncConnection) -> tuple[dict[str, str], Any]:
             names: Any = await connection.exec_driver_sql("SHOW GLOBAL VARIABLES")
-            status: Any = await connection.exec_driver_sql("SHOW GLOBAL STATUS LIKE 'Rpl_semi%%'")
+            status: Any = await connection.exec_driver_sql("SHOW GLOBAL STATUS")
             table = await connection.exec_driver_sql(f"SELECT create_time FROM {_TABLE}")
             return dict([*names, *status]), table.scalar()
 
@@ -203,7 +215,9 @@ class MysqlStore(SqlStore):
             for name, safe in _unsafe_settings(variables).items()
         ]
         findings = findings or [Finding("ok", "commits are durable")]
-        if variables.get("log_bin") == "ON":
+        if variables.get("wsrep_on") == "ON":
+            findings += galera_findings(variables)
+        elif variables.get("log_bin") == "ON":
             findings += _replication(variables)
         if "aurora_version" in variables:
             text = "Aurora's Backtrack keeps the server's identity, so the rewind guard can miss it"
@@ -235,7 +249,5 @@ def _replication(variables: dict[str, str]) -> list[Finding]:
             return [Finding("ok", "replication is semi-synchronous")]
         text = f"semi-synchronous replication {fault}, so commits stall or reach no replica"
         return [Finding("risk", text, "Connect a semi-synchronous replica, and let it catch up")]
-    if variables.get("wsrep_on") == "ON":
-        return []
     text = "replication is asynchronous, so a failover relies on the rewind guard"
     return [Finding("note", text, "Turn on semi-synchronous replication")]

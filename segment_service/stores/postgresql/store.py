@@ -11,8 +11,9 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from segment_service.errors import UnavailableError
-from segment_service.stores.base import BUCKETS, MIGRATE_HINT, Finding
+from segment_service.stores.base import BUCKETS, MIGRATE_HINT, STORE_KEY, Finding
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
+from segment_service.stores.instance import Comeback, Instance
 from segment_service.stores.series import RecordVersion
 from segment_service.stores.sql.connections import Work
 from segment_service.stores.sql.leaf_variants import names_our_check
@@ -49,6 +50,11 @@ WITH appended AS (
     RETURNING name, entry
 ) SELECT json_object_agg(name, entry)::text FROM appended
 """
+_IS_UPGRADED = (  # the store's first record is older than the table that holds it
+    "SELECT age(stored.xmin) > age(made.xmin) FROM segment_record AS stored, pg_type AS made "
+    f"WHERE stored.name = '{STORE_KEY}' AND made.typrelid = 'segment_record'::regclass"
+)
+_HAS_PATRONI = "EXISTS (SELECT FROM pg_stat_activity WHERE application_name LIKE 'Patroni%')"
 _IS_NEON = "current_setting('neon.timeline_id', true) IS NOT NULL"
 _FLUSHES = f"current_setting('fsync') = 'on' OR {_IS_NEON}"  # Neon's log is on other machines
 _HINTS = {
@@ -220,6 +226,14 @@ class PostgresqlStore(SqlStore):
             return "Correct the store's URL"
         return _HINTS.get(_sqlstate(error))
 
+    async def how_it_came_back(self, before: Instance, now: Instance) -> Comeback:
+        """`pg_upgrade` makes a new cluster around the same files. A restore writes rows anew."""
+        old, new = (each.identity.split("/") for each in (before, now))
+        is_new_cluster = old[0] != new[0] and old[2:] == new[2:]  # with the table's old OID
+        if is_new_cluster and await self.run(lambda each: each.scalar(sa.text(_IS_UPGRADED))):
+            return Comeback.UPKEEP
+        return await super().how_it_came_back(before, now)
+
     async def is_durable(self) -> bool:
         query = sa.text(f"SELECT {_FLUSHES}")
         return bool(await self.run(lambda connection: connection.scalar(query)))
@@ -229,21 +243,27 @@ class PostgresqlStore(SqlStore):
             f"SELECT {_FLUSHES}, current_setting('synchronous_commit'), "
             "current_setting('synchronous_standby_names'), segment_identity(), "
             "(SELECT count(*) FROM pg_stat_replication), "
-            f"{_IS_NEON}, to_regproc('aurora_version') IS NOT NULL"
+            f"{_IS_NEON}, to_regproc('aurora_version') IS NOT NULL, {_HAS_PATRONI}"
         )
         result = await self.run(lambda connection: connection.execute(query))
-        flushes, commit, standbys, identity, replicas, neon, aurora = result.one()
+        flushes, commit, standbys, identity, replicas, neon, aurora, patroni = result.one()
         findings = []
         if not flushes:
             findings.append(Finding("risk", "fsync is off", "Set fsync = on"))
         else:
             forced = f" (synchronous_commit = {commit} is overridden)" * (commit == "off")
             findings.append(Finding("ok", f"commits are durable{forced}"))
+        if patroni and replicas:
+            findings.append(Finding("ok", f"Patroni manages it, with {replicas} standby(s)"))
+        elif patroni:
+            text = "Patroni manages it, but no standby streams, so none could take over"
+            findings.append(Finding("note", text, "See `patronictl list`"))
         if standbys:
             findings.append(Finding("ok", "replication is synchronous"))
         elif replicas:
             text = "replication is asynchronous, so a failover relies on the rewind guard"
-            findings.append(Finding("note", text, "Set synchronous_standby_names"))
+            setting = "Patroni's synchronous_mode" if patroni else "synchronous_standby_names"
+            findings.append(Finding("note", text, f"Set {setting}"))
         return findings + _weak_identity(identity, neon, aurora) + self._login.findings
 
 
