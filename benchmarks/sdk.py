@@ -6,15 +6,17 @@ python -m benchmarks.sdk
 import asyncio
 import contextlib
 import http.client
+import secrets
 import statistics
 import time
 import timeit
+from functools import partial
 from typing import NamedTuple
 
 import uuid_utils
 
 from benchmarks.bench import Bench, spread, table
-from segment_service import AsyncClient, Client
+from segment_service import AsyncClient, Client, Codec
 from tests.support.product import Server
 
 CALLS = 500_000
@@ -121,7 +123,26 @@ def _call_costs(server: Server, key: str, seconds: float) -> list[float]:
         return asyncio.run(race())
 
 
-PARTS = {"remote-call": remote_call}
+def public_ids(bench: Bench) -> None:
+    """A page of 100 codes: in 100 requests, in one, and in none."""
+    key, ids = secrets.token_hex(16), list(range(100))
+    server = bench.serve(bench.store(), f'[code.users]\ntag = "demo"\nkey = "{key}"')
+    with Client(server.url) as client:
+        users = client.code("users")
+        ways = {
+            "100 calls of encode": lambda: [users.encode(id) for id in ids],
+            "encode_many": partial(users.encode_many, ids),
+            "Codec.encode_many": partial(Codec(key=key).encode_many, ids),
+        }
+        if len({tuple(way()) for way in ways.values()}) != 1:
+            raise AssertionError("the codes differ")
+        rounds = [[timeit.timeit(way, number=5) / 5 for way in ways.values()] for _ in range(15)]
+    times = (spread((1000 * each for each in its), ".2f") for its in zip(*rounds, strict=True))
+    table(["A page of 100", "Milliseconds"], zip(ways, times, strict=True))
+    bench.at_most("encode_many over 100 calls", [many / calls for calls, many, _ in rounds], 0.1)
+
+
+PARTS = {"remote-call": remote_call, "public-ids": public_ids}
 
 
 def main() -> None:

@@ -83,7 +83,7 @@ groups:
           cure: Run `doctor`. If they are not required yet, give every server the setting and run `witness require`. If one is on a master's server, move it.
 
       - alert: SegmentLoadsFailing
-        expr: increase(segment_load_failures_total[2m]) > 0
+        expr: increase(segment_load_failures_total[3m]) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -91,7 +91,7 @@ groups:
           cure: The dashboard and `doctor` give the cause.
 
       - alert: SegmentBufferRunningOut
-        expr: segment_buffered_seconds < 300 and increase(segment_load_failures_total[1m]) > 0
+        expr: segment_buffered_seconds < 300 and increase(segment_load_failures_total[3m]) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -141,7 +141,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A counter of series {{ $labels.series }} is above 80% of its padding"
-          cure: Move to a series with a wider padding before the numbers run out.
+          cure: Widen its padding with `series set`, before the numbers run out.
 
       - alert: SegmentSeriesHalted
         expr: max by (job, series) (segment_series_halted) == 1

@@ -54,7 +54,7 @@ metadata:
   name: segment-service
 spec:
   replicas: 3
-  serviceName: segment-service
+  serviceName: segment-service-pods
   podManagementPolicy: Parallel
   minReadySeconds: 10
   selector:
@@ -123,6 +123,17 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests: {storage: 1Gi}
+---
+# Headless, so that each pod has a name of its own for a client's list of servers.
+apiVersion: v1
+kind: Service
+metadata:
+  name: segment-service-pods
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: segment-service}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
 ---
 apiVersion: v1
 kind: Service

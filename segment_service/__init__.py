@@ -9,6 +9,7 @@ from .client.series_calls import CounterSummary, LedgerEntry
 from .client.source import ClosedError
 from .core.decode import decode
 from .core.layout import Decoded, Layout
+from .core.shortcode import Codec
 from .errors import (
     AuthError,
     BadInputError,
@@ -37,6 +38,7 @@ __all__ = [
     "Client",
     "ClockError",
     "ClosedError",
+    "Codec",
     "Codes",
     "ConfigError",
     "ConflictError",

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from django.conf import settings
@@ -56,7 +57,12 @@ class SegmentAutoField(models.BigAutoField):  # type: ignore[misc]
 
     non_db_attrs = (*models.BigAutoField.non_db_attrs, "key")
 
-    def __init__(self, key: str, **options: Any) -> None:
+    def __init__(self, key: str = "", **options: Any) -> None:
+        if options.get("auto_created") and not key:
+            raise ImproperlyConfigured(
+                "SegmentAutoField cannot be DEFAULT_AUTO_FIELD, since each table names its own tag."
+                ' Give the model id = SegmentAutoField("TAG", primary_key=True).'
+            )
         self.key = key
         super().__init__(**options)
 
@@ -84,6 +90,10 @@ class SegmentAutoField(models.BigAutoField):  # type: ignore[misc]
         return drawn
 
 
+def _has_drawn_key(instance: Any) -> bool:
+    return bool(instance._state.adding and instance.pk == getattr(instance._state, "drawn_id", ()))
+
+
 def _inserting_new_rows(save_table: Callable[..., bool]) -> Callable[..., bool]:
     """Django tries an UPDATE first once a row has a key, and a field has no hook to stop it.
 
@@ -104,7 +114,7 @@ def _inserting_new_rows(save_table: Callable[..., bool]) -> Callable[..., bool]:
         if isinstance(field, SegmentAutoField):
             pk = getattr(self, field.attname)
             # A `bulk_create` that failed leaves its objects unsaved, but with their drawn keys.
-            if pk is None or (self._state.adding and pk == getattr(self._state, "drawn_id", None)):
+            if pk is None or _has_drawn_key(self):
                 if force_update or update_fields:
                     raise ValueError("Cannot force an update in save() with no primary key.")
                 try:
@@ -115,6 +125,28 @@ def _inserting_new_rows(save_table: Callable[..., bool]) -> Callable[..., bool]:
         return save_table(self, raw, cls, force_insert, force_update, using, update_fields)
 
     return save
+
+
+def _keeping_the_rows_keys(batched_insert: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """After an upsert, Django sets the key only of an object that had none. Ours have drawn one.
+
+    So this gives them their rows' keys, or None where the database does not say.
+    """
+
+    @functools.wraps(batched_insert)
+    def insert(self: Any, objs: list[Any], *arguments: Any, **options: Any) -> list[Any]:
+        rows, meta = batched_insert(self, objs, *arguments, **options), self.model._meta
+        if options.get("on_conflict") and isinstance(meta.pk, SegmentAutoField):
+            place = meta.db_returning_fields.index(meta.pk)
+            for each, row in zip_longest(objs, rows):
+                if _has_drawn_key(each):
+                    each.pk = row[place] if row else None
+        return rows
+
+    return insert
+
+
+models.QuerySet._batched_insert = _keeping_the_rows_keys(models.QuerySet._batched_insert)
 
 
 # Migrations name this field, so that data migrations draw their keys too. But the schema editor

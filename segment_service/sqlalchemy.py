@@ -1,7 +1,9 @@
 """A SQLAlchemy column default that comes from the ID service. See docs/sqlalchemy.md."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
+from uuid import UUID
 
 from sqlalchemy import util
 
@@ -15,7 +17,7 @@ T = TypeVar("T")
 _await = getattr(util, "await_", None) or util.await_only  # its name before SQLAlchemy 2.1
 
 
-def id_default(generator: Ids[T] | AsyncIds[T]) -> Callable[[Any], T]:
+def id_default(generator: Ids[T] | AsyncIds[T]) -> Callable[[Any], Any]:
     """A column's `default=`. A generator of either client serves sync and async engines alike."""
     if not isinstance(generator, Ids | AsyncIds):
         raise BadInputError(
@@ -23,8 +25,17 @@ def id_default(generator: Ids[T] | AsyncIds[T]) -> Callable[[Any], T]:
         )
     blocking, awaitable = both_forms(generator)
 
-    def next_id(context: Any) -> T:
+    def next_id(context: Any) -> Any:
+        if context is None:  # an admin form asks what to show
+            return blocking.next()
         # An async engine runs this in a greenlet, which can hand a wait to the event loop.
-        return _await(awaitable.next()) if context.dialect.is_async else blocking.next()
+        drawn = _await(awaitable.next()) if context.dialect.is_async else blocking.next()
+        return UUID(drawn) if isinstance(drawn, str) and _holds_uuids(context) else drawn
 
     return next_id
+
+
+def _holds_uuids(context: Any) -> bool:
+    with suppress(NotImplementedError):  # a type need not say
+        return context.current_column.type.python_type is UUID
+    return False

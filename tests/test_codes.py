@@ -59,7 +59,7 @@ async def test_a_large_batch_lets_other_callers_run(world):
         turns += 1
         await asyncio.sleep(0)
     assert turns >= 20
-    assert [await codes.id_of("links", code) for code in batch.result()] == list(range(12_000))
+    assert (await codes.codec("links")).decode_many(batch.result()) == list(range(12_000))
 
 
 @in_a_world

@@ -1,6 +1,8 @@
 """Showing, creating and editing a tag in all the masters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from segment_service.cluster import stripes
@@ -121,7 +123,7 @@ class Tags:
         row = Row(name, start, step, **fields)
         check_tag(row)
         with Saving(f"Tag {name!r}") as saving:
-            members = (await self._cluster.connect_all()).members
+            members = await self._members(saving, name, partial(_is_as_created, row))
             plan = striped(row, members, delta, remainder)
             watched = all(master.table.scanned for master in members)
             table = await read_table(members, [name] if watched else None)
@@ -149,16 +151,39 @@ class Tags:
         edits = as_fields(given)
         check_number("to", to or 0, 0)
         with Saving(f"The change to tag {name!r}") as saving:
-            members = (await self._cluster.connect_all()).members
+            members = await self._members(
+                saving, name, lambda row: advanced(row._replace(**edits), to or 0) == row
+            )
             changes = await _edit(saving, members, name, edits, to or 0)
+            created = await _complete(saving, members, {m: new for m, (_, new) in changes.items()})
         try:
             # Inside a server, the change takes hold before the caller hears of it.
+            if created:
+                await self.put_in_service([name])
             serving = [master for master in members if master.table.scanned]
             await on_each(serving, lambda master: master.table.reread([name]))
             described = await self.show(name)
         except UnavailableError:  # the change is saved everywhere, and the watch will see it
             described = describe(name, {master: new for master, (_, new) in changes.items()})
-        return described | _outcome(list(changes.values()), edits, to)
+        outcome = _outcome(list(changes.values()), edits, to)
+        if created:
+            outcome["notes"] = [f"The tag was missing from {addresses(created)}, and is now there."]
+        return described | outcome
+
+    async def _members(
+        self, saving: Saving, name: str, holds: Callable[[Row], bool]
+    ) -> Sequence[Master]:
+        """Every master. If one is down, the error says which an earlier try has changed."""
+        cluster = self._cluster
+        try:
+            return (await cluster.connect_all()).members
+        except UnavailableError:
+            rows = cluster.rows(name)
+            with suppress(UnavailableError):
+                up = [master for master in cluster.roster.members if master.up]
+                rows |= (await read_table(up, [name])).get(name, {})
+            saving.saved |= {master: None for master, row in rows.items() if holds(row)}
+            raise
 
     async def put_in_service(self, names: Sequence[str]) -> None:
         """Check new rows at once, so that a server needs only one master to start on them."""
@@ -170,10 +195,37 @@ def _exists(name: str) -> ExistsError:
     return ExistsError(f"tag {name!r} exists already. Change that tag, or choose another name")
 
 
+def _is_as_created(wanted: Row, row: Row) -> bool:
+    alike = all(
+        (getattr(row, name) or None) == (getattr(wanted, name) or None) for name in _REPEATED
+    )
+    return alike and row.max_id >= wanted.max_id
+
+
+async def _complete(
+    saving: Saving, members: Sequence[Master], rows: stripes.Placed
+) -> list[Master]:
+    """Finish a create that failed half-way. Returns the masters that lacked the tag."""
+    if not is_half_created(rows, members):
+        return []
+    master, held = next(iter(rows.items()))
+    remainder = (held.remainder - members.index(master)) % held.delta
+    plan = striped(Row(held.biz_tag, held.max_id, held.step), members, held.delta, remainder)
+    missing = missing_rows(rows, plan)
+    for master in sorted(missing, key=lambda each: each.uuid):
+        await _insert(saving, master, missing[master])
+    return list(missing)
+
+
 def _rest_of(stored: stripes.Placed, plan: stripes.Placed) -> dict[Master, Row]:
     """What a repeated create has left to insert."""
     wanted, held = next(iter(plan.values())), next(iter(stored.values()))
     if not is_half_created(stored, list(plan)):
+        if (
+            all(_is_as_created(wanted, row) for row in stored.values())
+            and held.delta == wanted.delta
+        ):
+            raise ExistsError(f"tag {held.biz_tag!r} exists already, with the values asked for")
         raise _exists(held.biz_tag)
     rest = missing_rows(stored, plan)
     other = [

@@ -26,7 +26,7 @@ async def _report(settings: Settings) -> Report:
                 report += [(master.address, each) for each in await tinyid.examine(master)]
         if service.cluster.roster.home:
             for kind, generator in service.generators.items():
-                report += [(f"{kind}s", each) for each in await generator.check()]
+                report += [(kind.removesuffix("s") + "s", each) for each in await generator.check()]
         return report
     finally:
         await service.close()

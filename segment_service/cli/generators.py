@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from segment_service.core.decode import bounds, decode
-from segment_service.core.layout import find_layout
+from segment_service.core.decode import bounds, decode, decoding_layout
 from segment_service.core.times import parse_time
 from segment_service.generators.snowflake.examine import list_workers
 from segment_service.settings.generators import known_layouts
@@ -28,7 +27,7 @@ layout_option = click.option(
 @with_settings
 def decode_command(settings: Settings, id: str, layout: str, as_json: bool) -> None:
     """Take apart a Snowflake, a UUID, a ULID or a TypeID. Needs no store."""
-    decoded = decode(id, find_layout(layout, known_layouts(settings.snowflake)))
+    decoded = decode(id, decoding_layout(layout, known_layouts(settings.snowflake)))
     _show_fields(decoded.as_dict(), as_json)
 
 

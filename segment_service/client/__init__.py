@@ -5,7 +5,7 @@
     direct                a lone caller's own request, with no thread
     supply, leasing       who gets which IDs, and when to fetch more
     failover, protocol    which server is asked, and what its reply means
-    transport, reader     sockets and HTTP
+    transport, reader     sockets and HTTP, with a span from `tracing`
     runtime, waiting      threads and the clock
     memory                `memory://`, which stands in for the servers in tests
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 from ..core.kinds import KINDS, Key
 from ..core.schemes import is_store_url
 from ..errors import BadInputError, ConfigError
+from ..system.textfile import read_text
 from .address import Address, parse_address
 from .codes import AsyncCodes, Codes
 from .direct import DirectServers
@@ -44,7 +45,7 @@ class _Client(Shared):
             or `memory://`, for tests.
         token: for servers with `auth = "token"`.
         timeout: the longest that one call takes, in seconds, failover included.
-        config: with stores, a TOML file of the other settings.
+        config: a TOML file of settings, with stores or with `memory://`.
         """
         if not isinstance(timeout, int | float) or not 0 < timeout <= threading.TIMEOUT_MAX:
             raise ConfigError(f"timeout must be a positive number of seconds, not {timeout!r}.")
@@ -55,7 +56,8 @@ class _Client(Shared):
         if self._in_memory:
             if len(urls) > 1:
                 raise ConfigError("memory:// cannot be mixed with other URLs. Give it alone.")
-            connect = partial(open_memory, start_in(urls[0]))
+            text = None if config is None else read_text(Path(config).expanduser())
+            connect = partial(open_memory, start_in(urls[0]), text)
             connect()  # now, so that a child that is forked before the first ID shares the counters
         elif addresses := _servers_in(urls, config):
             connect = partial(_connect, addresses, _checked_token(token), timeout)

@@ -1,9 +1,11 @@
 """What `client.code(name)` returns: new codes, and the way between a code and its ID."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.segment import MAX_ID
+from ..core.shortcode import MOST_CODES, Codec
 from ..errors import BadInputError
 from .calls import Call
 from .generators import AsyncIds, Ids
@@ -12,50 +14,48 @@ from .protocol import Request, request_to
 
 
 @dataclass(frozen=True)
-class _Encode(Call[str]):
+class _Convert(Call[list[Any]]):
     name: str
-    id: int
-
-    def __post_init__(self) -> None:
-        if type(self.id) is not int or not 0 <= self.id <= MAX_ID:
-            raise BadInputError(f"An ID is a whole number from 0 to 2^63 - 1, not {self.id!r:.40}.")
+    way: str  # "encode" or "decode"
+    given: list[Any]
 
     def request(self) -> Request:
-        return request_to("GET", "code", self.name, "of", str(self.id))
+        body = {"ids" if self.way == "encode" else "codes": self.given}
+        return request_to("POST", "code", self.name, self.way, body=body)
 
-    def read(self, document: dict[str, Any]) -> str:
-        [code] = document["ids"]
-        return str(code)
+    def read(self, document: dict[str, Any]) -> list[Any]:
+        field, kind = ("codes", str) if self.way == "encode" else ("ids", int)
+        return [kind(each) for each, _ in zip(document[field], self.given, strict=True)]
 
-    async def embedded(self, service: Any) -> str:
-        return str(await service.codes.code_of(self.name, self.id))
+    async def embedded(self, service: Any) -> list[Any]:
+        return self._by(await service.codes.codec(self.name))
 
-    def in_memory(self, memory: Memory) -> str:
-        return memory.codec.encode(self.id)
+    def in_memory(self, memory: Memory) -> list[Any]:
+        return self._by(memory.code(self.name)[1])
+
+    def _by(self, codec: Codec) -> list[Any]:
+        return (codec.encode_many if self.way == "encode" else codec.decode_many)(self.given)
 
 
-@dataclass(frozen=True)
-class _Decode(Call[int]):
-    name: str
-    code: str
+def _encoding(name: str, ids: Iterable[int]) -> Iterator[_Convert]:
+    for id in (ids := list(ids)):
+        if type(id) is not int or not 0 <= id <= MAX_ID:
+            raise BadInputError(f"An ID is a whole number from 0 to 2^63 - 1, not {id!r:.40}.")
+    return _in_requests(name, "encode", ids)
 
-    def __post_init__(self) -> None:
-        text = self.code.strip(" .") if isinstance(self.code, str) else ""
-        if not (0 < len(text) <= 200 and text.strip().isprintable()):
-            raise BadInputError(f"{self.code!r:.64} is not a code.")
 
-    def request(self) -> Request:
-        return request_to("GET", "code", self.name, self.code)
+def _decoding(name: str, codes: Iterable[str]) -> Iterator[_Convert]:
+    if isinstance(codes, str):
+        raise BadInputError("decode_many takes a list of codes. For one, use decode.")
+    for code in (codes := list(codes)):
+        if not (isinstance(code, str) and 0 < len(code.strip()) <= 100):
+            raise BadInputError(f"{code!r:.64} is not a code.")
+    return _in_requests(name, "decode", [code.strip() for code in codes])
 
-    def read(self, document: dict[str, Any]) -> int:
-        [id] = document["ids"]
-        return int(id)
 
-    async def embedded(self, service: Any) -> int:
-        return int(await service.codes.id_of(self.name, self.code))
-
-    def in_memory(self, memory: Memory) -> int:
-        return memory.codec.decode(self.code)
+def _in_requests(name: str, way: str, given: list[Any]) -> Iterator[_Convert]:
+    for start in range(0, len(given), MOST_CODES):
+        yield _Convert(name, way, given[start : start + MOST_CODES])
 
 
 class Codes(Ids[str]):
@@ -65,11 +65,21 @@ class Codes(Ids[str]):
 
     def encode(self, id: int) -> str:
         """The code of an ID that exists already. This issues nothing."""
-        return self._session.call(_Encode(self._key.name, id))
+        return self.encode_many([id])[0]
 
     def decode(self, code: str) -> int:
         """The ID behind a code, whether it was issued or not."""
-        return self._session.call(_Decode(self._key.name, code))
+        return self.decode_many([code])[0]
+
+    def encode_many(self, ids: Iterable[int]) -> list[str]:
+        """In their order, with one request for each thousand."""
+        calls = _encoding(self._key.name, ids)
+        return [code for call in calls for code in self._session.call(call)]
+
+    def decode_many(self, codes: Iterable[str]) -> list[int]:
+        """In their order. One that is not a code raises, and is named."""
+        calls = _decoding(self._key.name, codes)
+        return [id for call in calls for id in self._session.call(call)]
 
 
 class AsyncCodes(AsyncIds[str]):
@@ -78,7 +88,15 @@ class AsyncCodes(AsyncIds[str]):
     __slots__ = ()
 
     async def encode(self, id: int) -> str:
-        return await self._session.acall(_Encode(self._key.name, id))
+        return (await self.encode_many([id]))[0]
 
     async def decode(self, code: str) -> int:
-        return await self._session.acall(_Decode(self._key.name, code))
+        return (await self.decode_many([code]))[0]
+
+    async def encode_many(self, ids: Iterable[int]) -> list[str]:
+        calls = _encoding(self._key.name, ids)
+        return [code for call in calls for code in await self._session.acall(call)]
+
+    async def decode_many(self, codes: Iterable[str]) -> list[int]:
+        calls = _decoding(self._key.name, codes)
+        return [id for call in calls for id in await self._session.acall(call)]

@@ -1,6 +1,6 @@
 """`memory://`, for applications' tests. Its IDs are unique within a process and its forks.
 
-Every name exists. Clients with the same URL share their counters, so a client that a test makes
+Every tag exists. Clients with the same URL share their counters, so a client that a test makes
 does not repeat the IDs of one that the application made.
 """
 
@@ -9,34 +9,39 @@ import secrets
 import threading
 import time
 import uuid
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from ..core.alphabet import BASE32
 from ..core.kinds import Key
 from ..core.layout import Layout
 from ..core.segment import MAX_ID
-from ..core.shortcode import Codec
+from ..core.shortcode import NO_KEY, Codec
 from ..core.typeid import typeids
 from ..errors import ConfigError, ExhaustedError, UnknownTagError
 from ..system.forks import PerProcess
 from .counters import SharedCounters
 from .memory_series import MemorySeries
+from .memory_settings import Declared, declared_in
+
+T = TypeVar("T")
 
 START = 1_000_001  # above the keys of an application's fixtures
 
 _GREGORIAN_TO_UNIX = 122_192_928_000_000_000  # in steps of 100 ns
+_PLAIN = Codec(key=NO_KEY)
 _lock = PerProcess(threading.RLock)
 
 
 class Memory:
     """A source that answers everything at once."""
 
-    def __init__(self, start: int) -> None:
+    def __init__(self, start: int, counters: SharedCounters, declared: Declared | None) -> None:
+        """With no settings, every series and code exists too."""
         self.start = start
-        self.codec = Codec("base62", 7)  # of every code generator
+        self._declared = declared
         self._series: dict[str, MemorySeries] = {}
-        self._counters = SharedCounters()
+        self._counters = counters
 
     def count(self, counter: Hashable, count: int, at_least: int) -> range:
         """The counter's next numbers."""
@@ -44,8 +49,13 @@ class Memory:
 
     def series(self, name: str) -> MemorySeries:
         if name not in self._series:
-            self._series[name] = MemorySeries(name, None, self.count, self.start)
+            rules = _section(self._declared.series, "series", name) if self._declared else None
+            self._series[name] = MemorySeries(name, rules, self.count, self.start)
         return self._series[name]
+
+    def code(self, name: str) -> tuple[str | None, Codec]:
+        """Its tag, if that is known, and its codec."""
+        return _section(self._declared.codes, "code", name) if self._declared else (None, _PLAIN)
 
     def run(self, call: Any) -> Any:
         with _lock.get():
@@ -55,8 +65,11 @@ class Memory:
         match key:
             case ("segment" | "sequence", tag):
                 return self._tag_ids(("tag", tag), count)
-            case ("code", _):
-                return [self.codec.encode(each) for each in self._tag_ids(key, count)]
+            case ("code", name):
+                own_tag, codec = self.code(name)
+                if self.start >= codec.size:  # too short for the numbers that tags give here
+                    return codec.for_new(self.count(key, count, 1))
+                return codec.for_new(self._tag_ids(("tag", own_tag) if own_tag else key, count))
             case ("snowflake", _):
                 return self.count("snowflake", count, Layout().compose(_now_ms()))
             case ("ulid", ""):
@@ -107,7 +120,14 @@ class Memory:
         ]
 
 
-_memories: dict[int, Memory] = {}
+_counters: dict[int, SharedCounters] = {}  # by the start
+_memories: dict[tuple[int, str | None], Memory] = {}  # and by the text of the settings
+
+
+def _section(declared: Mapping[str, T], kind: str, name: str) -> T:
+    if name not in declared:
+        raise UnknownTagError(f"The settings of memory:// have no [{kind}.{name[:64]}].")
+    return declared[name]
 
 
 def is_memory_url(url: object) -> bool:
@@ -123,8 +143,12 @@ def start_in(url: str) -> int:
     return start
 
 
-def open_memory(start: int) -> Memory:
-    return _memories.get(start) or _memories.setdefault(start, Memory(start))
+def open_memory(start: int, settings: str | None) -> Memory:
+    if (start, settings) not in _memories:
+        counters = _counters.get(start) or _counters.setdefault(start, SharedCounters())
+        declared = None if settings is None else declared_in(settings)
+        _memories.setdefault((start, settings), Memory(start, counters, declared))
+    return _memories[start, settings]
 
 
 def _now_ms() -> int:

@@ -95,7 +95,7 @@ class MemorySeries:
         if rules and (error := rules.why_not_on(day, today)):
             raise error
         period = rules.periods.of(day) if rules else 0
-        counter = ("series", self._name, scope, period)
+        counter = ("series", self._name, rules and rules.template.text, scope, period)
         coming = self._count(counter, 0, self._start).start
         if rules and coming + max(count, 1) - 1 > rules.highest(scope):
             raise ExhaustedError(f"series {self._name!r} would outgrow its padding or limits")

@@ -5,6 +5,7 @@ thread, where every `await` simply blocks. So an idle client has no thread and n
 fork could catch half-way, and the work does not depend on any caller's loop or task.
 """
 
+import contextvars
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -28,7 +29,9 @@ class Runtime:
 
     def spawn(self, work: Work) -> Callable[[float], object]:
         """Start `work`. The result waits for its end, for at most the seconds given."""
-        thread = threading.Thread(target=run, args=(work,), name="segment-service", daemon=True)
+        # In the caller's context, so that a request's span has the caller's as its parent.
+        in_context = contextvars.copy_context().run
+        thread = threading.Thread(None, in_context, "segment-service", (run, work), daemon=True)
         try:
             thread.start()
         except RuntimeError:

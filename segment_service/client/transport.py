@@ -25,6 +25,7 @@ from .address import Address
 from .protocol import Reply, Request
 from .reader import Reader
 from .source import ClosedError, ForkedError, WrongPeerError
+from .tracing import traced
 from .waiting import receive, receive_on_loop, time_left
 
 # Firewalls forget idle connections without a word, and the next request would hang.
@@ -51,11 +52,15 @@ class HttpLink:
 
     async def send(self, request: Request, timeout: float) -> Reply:
         """The reply to this very request, or an `UnavailableError` within `timeout`."""
-        deadline, message = time.monotonic() + timeout, self._message(request)
+        deadline = time.monotonic() + timeout
+
+        async def over_a_new_connection(request: Request) -> Reply:
+            return await self._exchange(self._connect(deadline), request, deadline, receive)
+
         if reply := await self.send_if_connected(request, timeout):
             return reply
         try:
-            return await self._exchange(self._connect(deadline), message, deadline, receive)
+            return await traced(request, self._address, over_a_new_connection)
         except _FAILURES as error:
             raise self._explained(error, timeout) from None
 
@@ -67,12 +72,15 @@ class HttpLink:
             raise ForkedError
         if self._closed:
             raise ClosedError
-        deadline, message = time.monotonic() + timeout, self._message(request)
+        deadline, wait = time.monotonic() + timeout, receive_on_loop if on_loop else receive
         if not (connection := self._idle_connection()):
             return None
         try:
-            wait = receive_on_loop if on_loop else receive
-            return await self._exchange(connection, message, deadline, wait)
+            return await traced(
+                request,
+                self._address,
+                lambda sent: self._exchange(connection, sent, deadline, wait),
+            )
         except (ConnectionError, ssl.SSLEOFError):
             return None  # the server has just closed it. A repeat costs a gap at worst
         except _FAILURES as error:
@@ -125,7 +133,7 @@ class HttpLink:
             connection.close()
 
     async def _exchange(
-        self, connection: socket.socket, message: bytes, deadline: float, wait: _Receive
+        self, connection: socket.socket, request: Request, deadline: float, wait: _Receive
     ) -> Reply:
         reader = Reader()
         try:
@@ -134,7 +142,7 @@ class HttpLink:
                 raise ClosedError
             if wait is receive:  # otherwise it stays non-blocking, and a short request fits
                 connection.settimeout(time_left(deadline))
-            connection.sendall(message)
+            connection.sendall(self._message(request))
             while not (reply := reader.feed(await wait(connection, deadline))):
                 pass
         except BaseException:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import re
 from collections.abc import Sequence
 from copy import copy
 from itertools import islice
@@ -373,4 +374,7 @@ def _is_plain(rows: stripes.Placed) -> bool:
 
 
 def unknown_tag(tag: str) -> UnknownTagError:
-    return UnknownTagError(f"there is no tag {tag[:130]!r}. `tag create` makes one")
+    cure = "`tag create` makes one"
+    if re.search(r"\D20\d\d(-?[01]\d(-?[0-3]\d)?)?$", tag):
+        cure = "For numbers that start again each day or year, `series create` makes a series"
+    return UnknownTagError(f"there is no tag {tag[:130]!r}. {cure}")

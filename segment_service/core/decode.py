@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from uuid import UUID
 
 UUID_VERSIONS = (1, 4, 6, 7)
+TYPEID = "typeid"
 
 _GREGORIAN_TO_UNIX = 122_192_928_000_000_000  # in steps of 100 ns, from 1582-10-15
 _FIRST_SNOWFLAKES_MS = 946_684_800_000  # the year 2000; no layout was in use before
@@ -26,10 +27,15 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}"
 def decode(id: "int | str | UUID", layout: Layout | str = "standard") -> Decoded:
     """Take apart a Snowflake, a UUID, a ULID or a TypeID, recognised by its form.
 
-    `layout` is a `Layout` or a preset's name, and matters only for a Snowflake. The URL of a post
-    names its own layout. Raises a `SegmentServiceError` that is also a `ValueError` if no such ID
-    could have been issued.
+    `layout` is a `Layout` or a preset's name, for a Snowflake; or "typeid", for a TypeID with
+    no prefix. The URL of a post names its own layout.
+
+    Raises a `SegmentServiceError` that is also a `ValueError` if no such ID could be issued.
     """
+    if layout == TYPEID:
+        if typeid := split_typeid(unwrapped(str(id))[0]):
+            return _decode_typeid(*typeid)
+        raise BadInputError(f"{str(id)[:64]!r} is not a TypeID")
     if not isinstance(layout, Layout):
         layout = Layout.preset(str(layout))
     if isinstance(id, int) and not isinstance(id, bool):
@@ -49,6 +55,10 @@ def decode(id: "int | str | UUID", layout: Layout | str = "standard") -> Decoded
     raise BadInputError(
         f"{text[:64]!r} is not an ID: give a Snowflake in decimal digits, a UUID, ULID or TypeID"
     )
+
+
+def decoding_layout(name: str, layouts: dict[str, Layout]) -> Layout | str:
+    return name if name == TYPEID and name not in layouts else find_layout(name, layouts)
 
 
 def _decode_snowflake(id: int, layout: Layout) -> Decoded:

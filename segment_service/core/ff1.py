@@ -39,6 +39,14 @@ class BatchFF1:
             left, right = right, [(a + y) % modulus for a, y in zip(left, noise, strict=True)]
         return [a * size + b for a, b in zip(left, right, strict=True)]
 
+    def decrypt(self, numbers: Sequence[int]) -> list[int]:
+        size = self._moduli[1]
+        left, right = [each // size for each in numbers], [each % size for each in numbers]
+        for number, mask in reversed(list(enumerate(self._masks))):
+            modulus, noise = self._moduli[number % 2], self._noise(left, mask)
+            left, right = [(b - y) % modulus for b, y in zip(right, noise, strict=True)], left
+        return [a * size + b for a, b in zip(left, right, strict=True)]
+
     def _long_noise(self, halves: list[int], mask: int) -> Iterable[int]:
         blocks = b"".join([(half ^ mask).to_bytes(_BLOCK, "big") for half in halves])
         kept = unpack(self._kept * len(halves), self._aes(blocks))

@@ -6,10 +6,10 @@ from contextlib import suppress
 from itertools import combinations
 
 from segment_service.core.kinds import CODE
-from segment_service.core.shortcode import Codec
+from segment_service.core.shortcode import NO_KEY, Codec, checked_key
 from segment_service.errors import ConfigError, UnavailableError, UnknownTagError
 from segment_service.records.pins import Pin
-from segment_service.settings.generators import NO_KEY, CodeSettings
+from segment_service.settings.generators import CodeSettings
 from segment_service.stores.base import Finding
 from segment_service.system.tasks import in_turns
 
@@ -26,7 +26,7 @@ class _Code:
     def __init__(self, name: str, context: Context) -> None:
         config = context.settings.code[name]
         self.tag = config.tag
-        self.codec = Codec(config.alphabet, config.length, config.aes_key, config.prefix or "")
+        self.codec = config.codec()
         self.form = config.model_dump(include={"alphabet", "length", "prefix"})
         self.form["key_fingerprint"] = self.codec.fingerprint
         pinned = self.form | {"tag": config.tag}
@@ -41,7 +41,7 @@ def _weak_key(name: str, config: CodeSettings) -> ConfigError | None:
             f"[code.{name}] has no key, so its codes would count up, and anyone could guess them",
             hint=f'{cure}. For codes that count up, set key = "{NO_KEY}"',
         )
-    if config.aes_key == _PUBLISHED_KEY:
+    if checked_key(config.key_text) == _PUBLISHED_KEY:
         text = f"[code.{name}] has a published key, so anyone could read its codes"
         return ConfigError(text, hint=cure)
     return None
@@ -71,14 +71,11 @@ class Codes(Generator):
         code = await self._pinned(name)
         codes: list[str] = []
         async for ids in in_turns(await self._allocator.take(code.tag, count), _CODES_PER_TURN):
-            codes += code.codec.encode_all(ids)
+            codes += code.codec.for_new(ids)
         return codes
 
-    async def id_of(self, name: str, code: str) -> int:
-        return (await self._pinned(name)).codec.decode(code)
-
-    async def code_of(self, name: str, id: int) -> str:
-        return (await self._pinned(name)).codec.encode(id)
+    async def codec(self, name: str) -> Codec:
+        return (await self._pinned(name)).codec
 
     async def check(self) -> list[Finding]:
         pins = [finding for code in self._codes.values() for finding in await code.pin.findings()]

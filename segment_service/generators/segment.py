@@ -90,10 +90,13 @@ class Allocator(Generator):
         return self.problem() is None
 
     def problem(self) -> str | None:
-        problem = self._cluster.why_no_ranges(self._cluster.roster.members)
-        if not problem or any(buffer.ids.held for buffer in self.buffers.values()):
+        if any(buffer.ids.held for buffer in self.buffers.values()):
             return None
-        return f"{problem}, and no IDs are buffered"
+        problem = self._cluster.why_no_ranges(self._cluster.roster.members)
+        # A subclass is about one tag. Loads go on by themselves, so this ends with no caller.
+        if not problem and any(type(b.error) is UnavailableError for b in self.buffers.values()):
+            problem = "the stores answer, but take no reservation"
+        return problem and f"{problem}, and no IDs are buffered"
 
     def scope(self, tag: str) -> str:
         return tag

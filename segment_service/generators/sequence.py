@@ -6,6 +6,7 @@ already sent, since another node may have returned a higher ID before the reques
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,10 +15,12 @@ from segment_service.cluster.membership import HOME_TRUST_SECONDS
 from segment_service.cluster.reserving import reserve_from
 from segment_service.cluster.stripes import need_no_stripes
 from segment_service.core.kinds import SEQUENCE
-from segment_service.errors import ExhaustedError, UnavailableError
+from segment_service.errors import ExhaustedError, SegmentServiceError, UnavailableError
+from segment_service.safety.claims import tag_name
 from segment_service.stores.base import Row
 from segment_service.system.group_commit import GroupCommit, fail
 from segment_service.system.tasks import on_each
+from segment_service.system.troubles import Troubles
 
 from .contract import Attempt, Context, Generator, Options
 
@@ -37,6 +40,7 @@ class Sequences(Generator):
         self._cluster = context.cluster
         self._watch = context.watch
         self._queues: dict[str, GroupCommit[_Request]] = {}
+        self._troubles = Troubles(self._probe, self._cluster.settings.watch_interval)
 
     def scope(self, tag: str) -> str:
         return tag
@@ -55,8 +59,22 @@ class Sequences(Generator):
         return ids
 
     def problem(self) -> str | None:
-        home = self._cluster.roster.home
-        return self._cluster.why_no_ranges([home]) if home else "the home store does not answer"
+        if not (home := self._cluster.roster.home):
+            return "the home store does not answer"
+        return self._cluster.why_no_ranges([home]) or self._troubles.first
+
+    def _is_served(self, tag: str) -> bool:
+        """If not, the trouble is with this tag alone, and other checks show it."""
+        with suppress(SegmentServiceError):
+            return self._cluster.roster.home in self._cluster.servable(tag)
+        return False
+
+    async def _probe(self, tag: str) -> None:
+        cluster = self._cluster
+        if self._is_served(tag):
+            home = cluster.roster.need_home()
+            await home.tags.reserve(home.table.rows[tag], 0)
+            await cluster.witnesses.probe(tag_name(tag))
 
     def _request(self, tag: str, count: int) -> asyncio.Future[range]:
         loop = asyncio.get_running_loop()
@@ -68,10 +86,12 @@ class Sequences(Generator):
 
     async def close(self) -> None:
         await on_each(self._queues.values(), GroupCommit.close)
+        await self._troubles.close()
 
     def _late(self, tag: str, error: UnavailableError | None) -> str:
         cause = error or f"the home store did not answer within {self._cluster.settings.wait:g} s"
-        return f"no ID for tag {tag!r}: {cause}"
+        text = f"no ID for tag {tag!r}: {cause}"
+        return self._troubles.note(tag, text) if self._is_served(tag) else text
 
     async def _commit(self, tag: str, group: list[_Request]) -> None:
         try:

@@ -23,12 +23,17 @@ class Tally:
 
 class Callers:
     def __init__(self) -> None:
-        self.anonymous = Tally()  # where no token is needed; it is not reported
+        self.anonymous = Tally()  # where no token is needed
         self.errors: Counter[tuple[str, str]] = Counter()  # by protocol and code
         self._tallies: dict[tuple[str, str], Tally] = {}  # by the token's ID and name
 
     def tally(self, token: Token) -> Tally:
         return self._tallies.setdefault((token.id, token.name), Tally())
+
+    @property
+    def ids(self) -> int:
+        """Of every kind, by all callers."""
+        return self.anonymous.ids + sum(tally.ids for tally in self._tallies.values())
 
     def samples(self) -> list[Sample]:
         drawn = [

@@ -150,7 +150,7 @@ class Service:
         return self.callers.tally(found) if found else None
 
     def problems(self) -> dict[str, str]:
-        """For each kind of ID that cannot be issued now, the reason. It names no address."""
+        """Why each kind of ID cannot be issued now. The reason for tags names no address."""
         if self.needs_token and self.tokens.read_at is None:
             return dict.fromkeys(self.generators, "the tokens have not been read")
         return {kind: why for kind, each in self.generators.items() if (why := each.problem())}

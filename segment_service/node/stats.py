@@ -50,6 +50,7 @@ class Snapshot(TypedDict):
     problems: dict[str, str | None]  # for each kind of ID, why it cannot be issued now
     protection: str
     tokens_age: float | None
+    rate: float  # IDs a second, of every kind
     tags: dict[str, TagStats]  # only those that have been used
     loads: list[int]  # one count for each of LOAD_BOUNDS, and one for the slower
     load_seconds: float
@@ -106,6 +107,7 @@ class Observer:
         self._process = ProcessCollector(registry=None)
         self._all_seen_at = time.monotonic()  # a tag with no meter had issued nothing by then
         self._meters: dict[str, _Meter] = {}
+        self._all_ids = _Meter((self._all_seen_at, 0, 0))
 
     async def snapshot(self, tags: Sequence[str] | None = None) -> Snapshot:
         """With `tags`, the figures of only those."""
@@ -133,6 +135,7 @@ class Observer:
             problems={**dict.fromkeys(service.generators), **service.problems()},
             protection=cluster.protection,
             tokens_age=None if read_at is None else asyncio.get_running_loop().time() - read_at,
+            rate=self._all_ids.rates(time.monotonic(), service.callers.ids, 0)[0],
             tags=stats,
             loads=list(service.allocator.loads),
             load_seconds=service.allocator.load_seconds,

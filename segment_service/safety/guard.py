@@ -179,6 +179,8 @@ class Guard:
 
     async def foresee(self) -> Loss | None:
         """The verdict if this machine's word were all. It changes nothing."""
+        if self._contested:
+            return None
         read = await self.read(NODES_PREFIX)
         record = _record_in(read)
         inquiry, entries = await self._speak(record, self._inquiry(record, read), read)

@@ -152,6 +152,11 @@ class Witnesses:
         }
         return Claimed(refused, ends)
 
+    async def probe(self, name: str) -> None:
+        """Raise unless a claim could be written, if one is needed. This one adds nothing."""
+        if self.active:
+            await self.claim({}, [name])
+
     async def claim_entries(self, series: str, entries: Sequence[Entry]) -> bool:
         """Whether a majority took them all as new. If not, `ledgers.decide` must say more."""
         majority = self.set.majority

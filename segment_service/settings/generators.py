@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from segment_service.core.alphabet import ALPHABETS
 from segment_service.core.layout import PRESETS, Layout
+from segment_service.core.shortcode import NO_KEY, Codec, checked_key, checked_prefix
 from segment_service.core.times import parse_time
 from segment_service.errors import BadInputError, ConfigError
 
@@ -23,8 +23,6 @@ from .section import Section
 
 LEASE = 600.0
 FIXED_LEASE = 5.0  # short, so that a fixed worker id is back soon after a crash
-MIN_KEYED_CODES = 1_000_000  # FF1 is not secure on fewer
-NO_KEY = "none"
 
 _ZOOKEEPER_URL = r"zookeeper://([\w.\-\[\]:]+(?:,[\w.\-\[\]:]+)*)((?:/[\w\-][\w.\-]*)+)/?"
 
@@ -160,36 +158,26 @@ class CodeSettings(Section):
     @field_validator("prefix")
     @classmethod
     def _fits_in_a_url(cls, prefix: str | None) -> str | None:
-        if prefix and not re.fullmatch(r"[0-9A-Za-z_.-]{1,32}", prefix):
-            raise ValueError("must be up to 32 letters, digits, _, - or .")
-        return prefix or None
+        return checked_prefix(prefix) or None
 
     @field_validator("key")
     @classmethod
     def _is_an_aes_key(cls, key: SecretStr | None) -> SecretStr | None:
-        if key is None or (text := key.get_secret_value()).lower() == NO_KEY:
-            return key
-        if len(text) not in (32, 48, 64) or not re.fullmatch(r"[0-9a-fA-F]+", text):
-            raise ValueError(
-                f"must be 32, 48 or 64 hexadecimal digits (it has {len(text)} characters):"
-                " make one with `openssl rand -hex 16`"
-            )
+        if key is not None:
+            checked_key(key.get_secret_value())
         return key
-
-    @property
-    def aes_key(self) -> bytes | None:
-        text = self.key.get_secret_value() if self.key else NO_KEY
-        return None if text.lower() == NO_KEY else bytes.fromhex(text)
 
     @model_validator(mode="after")
     def _has_room_for_a_key(self) -> Self:
-        codes = ALPHABETS[self.alphabet].radix ** self.length
-        if self.aes_key and codes < MIN_KEYED_CODES:
-            raise ValueError(
-                f"a key needs at least {MIN_KEYED_CODES:,} codes, and {self.length} characters of"
-                f" {self.alphabet} give {codes:,}: use a length of 4 or more"
-            )
+        self.codec()
         return self
+
+    @property
+    def key_text(self) -> str:
+        return self.key.get_secret_value() if self.key else NO_KEY
+
+    def codec(self) -> Codec:
+        return Codec(key=self.key_text, **self.model_dump(include={"length", "alphabet", "prefix"}))
 
 
 def check_name(name: str) -> str:

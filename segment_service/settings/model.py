@@ -17,7 +17,7 @@ class SegmentSettings(Section):
     threshold: float = Field(0.1, ge=0, le=1)
     runway: float = Field(900, ge=0, le=1e9)
     max_step: int = Field(10_000_000, ge=1, le=10**15)
-    wait: float = Field(2.0, gt=0)
+    wait: float = Field(1.8, gt=0)  # so that the error comes before a client's usual 2 s are up
     rewind_grace: float = Field(5.0, ge=0, le=86_400)
     rewind_gap: int | None = Field(None, ge=0, le=MAX_ID)
     rewind_window: float = Field(900, gt=0, allow_inf_nan=True)

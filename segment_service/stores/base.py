@@ -126,6 +126,9 @@ class Finding:
     cure: str = ""
 
 
+READ_ONLY = Finding("risk", "it is read-only, so no ID can be reserved", "Let it take writes")
+
+
 class RecordStore(ABC):
     """Small JSON records. Keys have at most 255 bytes, and records are never deleted."""
 

@@ -20,6 +20,7 @@ from segment_service import (
     ClosedError,
     ConfigError,
     ExhaustedError,
+    UnknownTagError,
     decode,
 )
 from segment_service.core.kinds import KINDS
@@ -125,3 +126,70 @@ with multiprocessing.get_context("fork").Pool(4) as pool:
     for place, key in enumerate(KEYS):
         ids = [each for process in drawn for each in process[place :: len(KEYS)]]
         assert len(set(ids)) == len(ids) == 9 * 200, key
+
+
+SETTINGS = """
+[series.invoice]
+format = "{scope}/{FY}/{n:02}"
+reset = "Year"
+year_starts = 4
+timezone = "Asia/Kolkata"
+ledger = true
+last = 2
+
+[series.order]
+format = "O-{n:03}"
+
+[code.short]
+tag = "link"
+length = 2
+prefix = "l_"
+key = "none"
+"""
+
+
+@pytest.mark.parametrize("source", ["memory", "server"])
+def test_given_the_settings_it_behaves_as_a_server_does(source, tmp_path, serve, cli):
+    (config := tmp_path / "ids.toml").write_text(SETTINGS.replace("\n", "\r\n"), "utf-8-sig")
+    if source == "server":
+        server = serve(config=config)
+        cli("tag", "create", "link", data_dir=server.data_dir)
+    options = {"config": config} if source == "memory" else {}
+    with Client("memory://" if options else server.url, timeout=60, **options) as client:
+        invoices, orders = client.series("invoice"), client.series("order")
+        days = ["2025-03-31", "2025-04-01", "2025-04-02"]
+        numbers = [invoices.next(scope="a", key=day, date=day) for day in days]
+        assert numbers == ["a/24-25/01", "a/25-26/01", "a/25-26/02"]
+        assert (orders.next(), client.generator("series/order").next()) == ("O-001", "O-002")
+        assert [each.issued for each in invoices.summary()] == [1, 2]
+        assert client.code("short").next() == "l_01"
+        for mistake, error in [
+            (lambda: invoices.next(scope="a"), BadInputError),
+            (lambda: invoices.next(key="k"), BadInputError),
+            (lambda: invoices.next(scope="a", key="k", date="2090-01-01"), BadInputError),
+            (lambda: invoices.next(scope="a", key="k", date=days[2]), ExhaustedError),
+            (lambda: invoices.find(number="a-1"), BadInputError),
+            (lambda: orders.next(key="k"), BadInputError),
+            (lambda: orders.next(scope="a"), BadInputError),
+            (lambda: orders.void("O-001", "Typo"), BadInputError),
+            (lambda: client.series("misspelt").next(), UnknownTagError),
+            (lambda: client.code("misspelt").next(), UnknownTagError),
+        ]:
+            with pytest.raises(error):
+                mistake()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[series.a]\nformat = 'A'", r"\[series.a\]: the format needs the count"),
+        ("[series.a]\nformat = '{n}'\nledgr = true", "ledgr"),
+        ("[series.a]\nformat = '{n}'\nreset = 'hour'", "reset must be"),
+        ("[code.a]\nlength = 5", "'tag' is missing"),
+        ("[series", "the settings"),
+    ],
+)
+def test_wrong_settings_name_their_cause(tmp_path, text, cause):
+    (config := tmp_path / "ids.toml").write_text(text)
+    with pytest.raises(ConfigError, match=cause):
+        Client("memory://", config=config)

@@ -58,7 +58,7 @@ def test_servers_on_different_nodes_are_told_the_cause_and_the_cure(cluster, wit
     other = with_port(url, cluster.nodes[1].port)
     with Server(url, config=config) as first:
         issued = first.get("/sequence/ticket").ids
-        with Server(other, config=config, wait=False) as second:
+        with Server(other, config=config) as second:
             eventually(lambda: CURE in second.log)
             doctor = run_cli("doctor", stores=[other], config=config, check=False)
             assert (doctor.returncode, CURE in doctor.stdout + doctor.stderr) == (1, True)

@@ -53,7 +53,6 @@ class Traffic(contextlib.ExitStack):
                 (thread := threading.Thread(target=self._call, args=caller)).start()
                 stack.callback(thread.join)
             stack.callback(self._ended.set)
-            stack.callback(lambda: print(*(each.log[-3000:] for each in self.servers)))
             self.flows()
             self.errors.clear()
             self.push(stack.pop_all())
@@ -78,7 +77,8 @@ class Traffic(contextlib.ExitStack):
         try:
             eventually(lambda: all(len(self.times[each]) >= n for each, n in goals.items()), 60)
         except AssertionError:
-            raise AssertionError({kind: texts[-1] for kind, texts in self.errors.items()}) from None
+            errors = {kind: texts[-1:] for kind, texts in self.errors.items()}
+            raise AssertionError(errors, *(each.log[-3000:] for each in self.servers)) from None
 
     def back_at(self, kind):
         """When the last of the longest pauses of its callers ended."""

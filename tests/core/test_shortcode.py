@@ -7,10 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from segment_service.core.alphabet import ALPHABETS, BASE62
+from segment_service.core.ff1 import BatchFF1
 from segment_service.core.shortcode import Codec
 from segment_service.errors import BadInputError, ExhaustedError
 
 KEY = bytes.fromhex("2B7E151628AED2A6ABF7158809CF4F3C")
+
+
+def codec_of(alphabet, length, key=None):
+    return Codec(key=key.hex() if key else "none", length=length, alphabet=alphabet)
 
 
 def test_the_cipher_is_nists_ff1():
@@ -18,9 +23,9 @@ def test_the_cipher_is_nists_ff1():
 
 
 def test_codes_never_change():
-    assert Codec("base62", 7).encode(62**2 + 61) == "000010z"
-    assert Codec("base32", 4).encode(32**4 - 1) == "ZZZZ"
-    keyed = Codec("base62", 7, KEY)
+    assert codec_of("base62", 7).encode(62**2 + 61) == "000010z"
+    assert codec_of("base32", 4).encode(32**4 - 1) == "ZZZZ"
+    keyed = codec_of("base62", 7, KEY)
     assert keyed.encode(1) == FF1(KEY, alphabet=BASE62.digits).encrypt("0000001") == "TE7rfXp"
     assert keyed.fingerprint == "5c509b00a8d7"
 
@@ -29,7 +34,7 @@ def test_codes_never_change():
     st.sampled_from(list(ALPHABETS)), st.integers(4, 14), st.sampled_from([None, KEY]), st.data()
 )
 def test_code_and_id_are_inverses(alphabet, length, key, data):
-    codec = Codec(alphabet, length, key)
+    codec = codec_of(alphabet, length, key)
     id = data.draw(st.integers(0, min(codec.size, 2**63) - 1))
     code = codec.encode(id)
     assert len(code) == length
@@ -38,23 +43,23 @@ def test_code_and_id_are_inverses(alphabet, length, key, data):
 
 @pytest.mark.parametrize(("alphabet", "length"), [("base32", 3), ("base62", 2)])
 def test_a_key_permutes_the_whole_space(alphabet, length):
-    codec = Codec(alphabet, length, KEY)
-    codes = [codec.encode(id) for id in range(codec.size)]
-    space = ["".join(c) for c in itertools.product(ALPHABETS[alphabet].digits, repeat=length)]
-    assert sorted(codes) == space
+    radix = ALPHABETS[alphabet].radix
+    space, cipher = list(range(radix**length)), BatchFF1(KEY, radix, length)
+    codes = cipher.encrypt(space)
+    assert sorted(codes) == space == cipher.decrypt(codes)
     rises = sum(a < b for a, b in itertools.pairwise(codes))
-    assert 0.45 < rises / codec.size < 0.55
+    assert 0.45 < rises / len(space) < 0.55
 
 
 @pytest.mark.parametrize("key", [None, KEY])
 def test_a_used_up_length_is_exhausted(key):
     with pytest.raises(ExhaustedError, match="1,048,576 codes"):
-        Codec("base32", 4, key).encode_all([32**4])
+        codec_of("base32", 4, key).for_new([32**4])
 
 
 def test_base32_codes_fit_a_case_blind_unique_column():
     def insert(alphabet):
-        codec = Codec(alphabet, 4)
+        codec = codec_of(alphabet, 4)
         database = sqlite3.connect(":memory:")
         database.execute("CREATE TABLE links (code TEXT COLLATE NOCASE UNIQUE)")
         rows = ((codec.encode(id),) for id in range(100_000))
@@ -64,7 +69,7 @@ def test_base32_codes_fit_a_case_blind_unique_column():
 
 
 def test_base32_forgives_what_people_type():
-    assert Codec("base32", 5).decode(" o-1Ilz ") == Codec("base32", 5).decode("0111Z")
+    assert codec_of("base32", 5).decode(" o-1Ilz ") == codec_of("base32", 5).decode("0111Z")
 
 
 @pytest.mark.parametrize(
@@ -79,4 +84,4 @@ def test_base32_forgives_what_people_type():
 )
 def test_what_is_no_code_is_refused(alphabet, length, code):
     with pytest.raises(BadInputError):
-        Codec(alphabet, length).decode(code)
+        codec_of(alphabet, length).decode(code)

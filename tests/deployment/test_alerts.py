@@ -53,7 +53,7 @@ def with_job(series):
 
 def case(troubled, firing):
     return {
-        "interval": "1m",
+        "interval": "61s",  # as real scrapes do, they fall between the evaluations
         "input_series": [
             {"series": with_job(name), "values": values[troubled]}
             for name, values in SERIES.items()

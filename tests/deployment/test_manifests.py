@@ -85,3 +85,10 @@ def test_a_recipe_works_as_pasted(name, serve, cli, new_store, tmp_path):
     assert server.get("/segment/order").status == 401
     assert server.get("/segment/order", headers=token).ids[0] < 10
     assert scrape(server, token)["segment_protection", "witnessed"] == 1
+
+
+def test_the_stateful_set_has_a_headless_service():
+    manifests = list(yaml.safe_load_all((ROOT / "config/kubernetes.yaml").read_text()))
+    [name] = [each["spec"]["serviceName"] for each in manifests if each["kind"] == "StatefulSet"]
+    services = {e["metadata"]["name"]: e["spec"] for e in manifests if e["kind"] == "Service"}
+    assert services[name]["clusterIP"] == "None"

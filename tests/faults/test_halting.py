@@ -115,6 +115,7 @@ async def test_ordinary_life_sets_off_nothing(stage, caplog, kind):
     await outage()  # before the first start
     stage.series = SERIES
     nodes = [await stage.node() for _ in range(3)]
+    await nodes[0].watch.wait_for_verdicts()
     await stage.create_series(nodes[0])
     for _ in nodes:  # a rolling deploy, each time to a fresh directory
         await every_kind(new := await stage.node())

@@ -35,6 +35,8 @@ QUERY = "bizType=order&snowflakeId=1&from=2025-01-01&to=2025-01-02"
 BODIES = {
     "POST /admin/tags": {"name": "made"},
     "PATCH /admin/tags/{tag}": {"step": 1000},
+    "POST /code/{name}/encode": {"ids": [1]},
+    "POST /code/{name}/decode": {"codes": []},
     "POST /admin/series": {"name": "made", "format": "M{n}"},
     "PATCH /admin/series/{name}": {"last": 9999},
     "POST /admin/series/{name}/advance": {"to": 500},
@@ -105,7 +107,7 @@ def test_a_route_answers_only_the_right_tokens(site, method, route):
         assert (reply.status, reply.text) == (200, "")
         return
     forbidden = 401 if route.startswith("/tinyid") else 403
-    change = f"{method} {route}" in BODIES
+    change = route.startswith("/admin") and f"{method} {route}" in BODIES
     expected = {
         None: 401,
         site.own[:-1] + "x": 401,

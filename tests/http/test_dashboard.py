@@ -215,3 +215,16 @@ def test_a_locked_page_asks_for_a_token_and_shows_trouble(page, serve, running, 
     with_masters([postgres_url], lambda masters: revoke_token(masters.home, secret))
     expect(page.locator("#sign-in .error")).to_contain_text("revoked")
     expect(page.locator("main")).to_be_hidden()
+
+
+def test_the_header_hides_no_focused_row_and_a_phone_has_the_panels_first(page, server):
+    page.set_viewport_size({"width": 1360, "height": 400})
+    page.goto(server.url)
+    names(page).nth(30).focus()
+    for _ in range(12):
+        page.keyboard.press("k")
+        top, header = (page.locator(each).bounding_box() for each in (":focus", "header"))
+        assert top["y"] >= header["y"] + header["height"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(page.locator("#tags td.queued").first).to_be_visible()
+    assert page.locator("#stores").bounding_box()["y"] < page.locator("#tags").bounding_box()["y"]

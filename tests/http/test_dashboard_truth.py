@@ -45,18 +45,16 @@ def stored(server, tag, field):
 def test_a_save_makes_the_change_or_says_why_not(page, server):
     page.goto(server.url)
     for fields, why in [
-        ({}, "No field was changed"),
-        ({"to": "10"}, "already at 5,000"),
-        ({"step": ""}, "Step cannot be empty"),
+        ({}, "Nothing to change"),
+        ({"step": ""}, "Step must be a whole number"),
         ({"step": "-5"}, "Step must be a whole number"),
         ({"step": "1,5"}, "Step must be a whole number"),
-        ({"ceiling": "9" * 20}, "Ceiling can be at most"),
+        ({"ceiling": "9" * 20}, "Ceiling must be a whole number below 2^63"),
         ({"ceiling": "10"}, "ceiling"),
     ]:
         edit(page, server, "order", **fields)
         page.click("#save")
         expect(page.locator("#editor .error")).to_contain_text(why)
-        expect(page.locator("#editor .error")).to_contain_text("Nothing was saved.")
         page.click("#cancel")
     assert stored(server, "order", "step") == [1000]
 
@@ -71,6 +69,42 @@ def test_a_save_makes_the_change_or_says_why_not(page, server):
     page.click("#save")
     expect(page.locator("#editor")).to_be_hidden()
     assert stored(server, "order", "max_step") == [None]
+
+
+def test_an_advance_into_this_servers_buffer_is_made(page, server):
+    page.goto(server.url)
+    assert server.get("/segment/user").ids == [1]
+    edit(page, server, "user", to="500")
+    page.click("#save")
+    expect(page.locator("#results")).to_contain_text("Servers drop any IDs below 500")
+    assert server.get("/segment/user").ids >= [500]
+
+
+def test_a_create_whose_reply_was_lost_is_told_that_the_tag_is_as_asked(page, server):
+    page.route("**/admin/tags", lambda route: (route.fetch(), route.abort()), times=1)
+    page.goto(server.url)
+    edit(page, server, None, name="again", step="50")
+    for outcome in ("may or may not be saved", "exists already, with the values asked for."):
+        page.click("#save")
+        expect(page.locator("#editor .error")).to_contain_text(outcome)
+    expect(page.locator("#editor .error")).not_to_contain_text("Nothing was saved")
+    page.fill("#editor [name=step]", "60")
+    page.click("#save")
+    expect(page.locator("#editor .error")).to_contain_text("choose another name")
+
+
+def test_the_card_counts_every_kind_and_forgetting_a_token_empties_its_field(page, serve):
+    server = serve()
+    page.goto(server.url)
+    expect(page.locator("#total-rate")).to_have_text("0")
+    server.get("/ulid?count=1000")
+    expect(page.locator("#total-rate")).not_to_have_text("0")
+    page.evaluate("sessionStorage.setItem('segment-service token', 'secret')")
+    page.click("#new-tag")
+    expect(page.locator("#editor [name=token]")).to_have_value("secret")
+    page.click("#cancel")
+    page.click("#sign-out")
+    expect(page.locator("#editor [name=token]")).to_have_value("")
 
 
 def test_each_answer_belongs_to_its_own_dialog(page, server):
@@ -94,7 +128,7 @@ def test_each_answer_belongs_to_its_own_dialog(page, server):
         page.click("#cancel")
 
 
-def test_the_row_and_the_card_agree_on_a_tag_that_only_sequence_uses(page, server):
+def test_the_row_and_the_card_count_a_tag_that_only_sequence_uses(page, server):
     page.goto(server.url)
     expect(row(page, "strict").locator(".current")).to_have_text("not in use")
     server.get("/sequence/strict?count=500")
@@ -103,7 +137,8 @@ def test_the_row_and_the_card_agree_on_a_tag_that_only_sequence_uses(page, serve
         "[...document.querySelectorAll('#total-rate, .rate span')]"
         ".map((each) => each.textContent).filter((text) => /[0-9]/.test(text))"
     )
-    assert card == figure != "0"
+    assert figure != "0"
+    assert card != "0"
 
 
 def test_the_figures_of_a_hung_server_are_dimmed_and_dated(page, server):
@@ -159,8 +194,13 @@ def test_a_change_that_reached_one_of_two_masters_shows_and_is_mended(page, serv
     expect(row(page, "order").locator(".state")).to_have_text("masters differ")
     expect(page.locator("#health")).to_have_text("Serving, with warnings")
     assert scrape(server)["segment_tags_differing"] == 1
-    edit(page, server, "order", step="77")
+    edit(page, server, "order", description="Something else")
     expect(page.locator("#differences")).to_contain_text(re.compile("step is 77 in .* 1000 in"))
+    expect(page.locator("#editor [name=step]")).to_have_value("")
+    page.click("#save")
+    expect(page.locator("#editor")).to_be_hidden()
+    assert stored(server, "order", "step") == [77, 1000]  # only the operator chooses
+    edit(page, server, "order", step="77")
     page.click("#save")
     expect(page.locator("#health")).to_have_text("Healthy")
     assert stored(server, "order", "step") == [77, 77]
@@ -187,6 +227,40 @@ def test_a_change_that_reached_one_of_two_masters_shows_and_is_mended(page, serv
     expect(page.locator("#results")).to_contain_text("Created half.")
     expect(page.locator("#health")).to_have_text("Healthy")
     assert stored(server, "half", "state") == ["live", "live"]
+
+    with failing_writes(last):
+        assert server.post("/admin/tags", json={"name": "half2"}, headers=admin).status == 503
+    page.fill("#search", "half2")
+    expect(row(page, "half2").locator(".state")).to_be_visible()
+    expect(page.locator("#alarms")).to_contain_text("The tag is missing from")
+    edit(page, server, "half2")
+    page.click("#save")
+    expect(page.locator("#results")).to_contain_text("and is now there")
+    assert sorted(stored(server, "half2", "remainder")) == [0, 1]
+    assert server.get("/segment/half2").status == 200
+
+
+def test_a_repeated_save_says_which_master_holds_it_from_the_first(page, serve, running, new_store):
+    urls = [new_store("postgres"), new_store("postgres")]
+    admin, second = stock(*urls, order={}), running(FaultProxy(urls[1]))
+    server = serve(urls[0], second.url, config=CONFIG)
+    server.admin = admin
+    page.goto(server.url)
+    with failing_writes(urls[1]):
+        edit(page, server, "order")
+        page.check("#editor [name=disabled]")
+        page.click("#save")
+        expect(page.locator("#editor .error")).to_contain_text("did not confirm it")
+    expect(page.locator("#alarms")).to_contain_text("disabled in")
+    second.cut()
+    page.click("#save")
+    expect(page.locator("#editor .error")).not_to_contain_text("did not confirm it")
+    expect(page.locator("#editor .error")).to_contain_text(re.compile(r"was saved in \S+ only"))
+    page.click("#cancel")
+    second.heal()
+    expect(row(page, "order").locator(".state")).to_have_text("masters differ")
+    edit(page, server, "order")
+    expect(page.locator("#editor [name=disabled]")).to_have_js_property("indeterminate", True)
 
 
 async def own_uuid(cluster):

@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from tests.support.mariadb import MySQL
 from tests.support.product import clean_environment
 from tests.support.urls import with_database
 
@@ -22,5 +25,10 @@ def test_the_field_behaves_as_a_big_auto_field_on_sqlite():
     run_suite(sys.executable, "segment_service")
 
 
-def test_the_field_behaves_as_a_big_auto_field_on_postgresql(admin_url):
-    run_suite(sys.executable, "segment_service", with_database(admin_url("postgres"), "field"))
+@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+def test_the_field_behaves_as_a_big_auto_field_on_a_server(admin_url, kind):
+    run_suite(sys.executable, "segment_service", with_database(admin_url(kind), "field"))
+
+
+def test_the_field_behaves_as_a_big_auto_field_on_oracles_mysql(running):
+    run_suite(sys.executable, "segment_service", with_database(running(MySQL()).admin_url, "field"))

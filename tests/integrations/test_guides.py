@@ -106,6 +106,27 @@ def test_the_django_guide(server, tmp_path):
     assert int(manage(tmp_path, "shell", "-v0", "-c", script)) >= 5000
 
 
+@pytest.mark.parametrize(("kind", "heading"), [("postgres", "PostgreSQL"), ("mariadb", "MySQL")])
+def test_by_the_django_guide_the_tables_own_counter_never_meets_the_tag(
+    server, tmp_path, new_store, kind, heading
+):
+    parts = urlsplit(url := new_store(kind))
+    database = {"ENGINE": f"django.db.backends.{heading.lower()}", "NAME": parts.path[1:]}
+    database |= {"HOST": parts.hostname, "PORT": parts.port}
+    start_project(tmp_path, database | {"USER": parts.username, "PASSWORD": parts.password})
+    (tmp_path / "shop/__init__.py").write_text("import pymysql\npymysql.install_as_MySQLdb()")
+    (guide := Guide("django.md", places_of(server))).write_files(tmp_path)
+    manage(tmp_path, "makemigrations", "shop")
+    manage(tmp_path, "migrate")
+    sql(url, re.search(rf"(ALTER TABLE .*); +-- {heading}", guide.text)[1])
+    (tmp_path / "rows.json").write_text('[{"model": "shop.order", "pk": 4999, "fields": {}}]')
+    manage(tmp_path, "loaddata", "rows.json")
+    with pytest.raises(Exception, match=r"not-null|doesn't have a default"):
+        sql(url, "INSERT INTO shop_order (item) VALUES ('with no key')")
+    script = "from shop.models import Order; print(Order.objects.create().pk)"
+    assert int(manage(tmp_path, "shell", "-v0", "-c", script)) >= 5000
+
+
 def test_the_guide_to_invoices(server, tmp_path):
     start_project(tmp_path, {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"})
     (guide := Guide("invoices.md", places_of(server))).write_files(tmp_path)
@@ -127,6 +148,16 @@ def test_the_sqlalchemy_guide(server, postgres_url, tmp_path):
     printed = int(python("main.py", cwd=tmp_path))
     assert printed >= 5000
     assert sql(postgres_url, "SELECT id FROM orders") == [(printed,)]
+    script = """if True:
+        from parcels import Parcel, SQLModel
+        from sqlmodel import Session, create_engine
+        SQLModel.metadata.create_all(engine := create_engine("sqlite://"))
+        with Session(engine) as session:
+            session.add(parcel := Parcel())
+            session.commit()
+            print(parcel.id)
+    """
+    assert int(python("-c", script, cwd=tmp_path)) > printed
 
 
 def test_the_testing_guide(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,8 @@ from tests.client.running import python
 SUITE = Path(__file__).parent / "programs" / "sqlalchemy_suite.py"
 
 
-def run_suite(interpreter, package, url):
-    keys = python(SUITE, package, url, interpreter=interpreter).split()
+def run_suite(interpreter, package, url, *databases):
+    keys = python(SUITE, package, url, *databases, interpreter=interpreter).split()
     assert len(keys) == len(set(keys)) == 88
     return list(map(int, keys))
 
@@ -70,6 +71,43 @@ def test_a_dataclass_model_and_an_error():
         with pytest.raises(StatementError) as raised:
             session.flush()
     assert isinstance(raised.value.orig, ClosedError)
+
+
+@pytest.mark.parametrize(
+    ("kind", "drivers"),
+    [
+        ("postgres", "postgresql+psycopg postgresql+asyncpg"),
+        ("mariadb", "mysql+pymysql mysql+asyncmy"),
+    ],
+)
+def test_the_same_on_a_server(new_store, kind, drivers):
+    place = new_store(kind).partition("://")[2]
+    databases = [f"{driver}://{place}" for driver in drivers.split()]
+    with Peer(start=5000) as peer:
+        assert min(run_suite(sys.executable, "segment_service", peer.url, *databases)) == 5000
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_uuid_is_of_its_columns_type_and_an_admin_form_can_ask_for_one(new_store, database):
+    default = id_default(Client("memory://").uuid(7))
+
+    class Base(DeclarativeBase):
+        pass
+
+    class Event(Base):
+        __tablename__ = "events"
+        id: Mapped[uuid.UUID] = mapped_column(primary_key=True, default=default)
+        text: Mapped[str] = mapped_column(default=default)
+
+    engine = create_engine(new_store(database).replace("postgresql:", "postgresql+psycopg:"))
+    Base.metadata.create_all(engine)
+    with Session(engine) as session:
+        session.add_all(events := [Event(), Event()])
+        session.flush()
+        assert [(each.id.version, len(each.text)) for each in events] == [(7, 36)] * 2
+        assert session.get(Event, events[1].id) is events[1]
+    engine.dispose()
+    assert uuid.UUID(Event.__table__.c.id.default.arg(None)).version == 7
 
 
 def test_it_takes_a_generator_and_not_its_method():

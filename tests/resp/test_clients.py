@@ -6,6 +6,7 @@ import re
 import pytest
 import redis
 import redis.asyncio
+from django.core.cache.backends.redis import RedisCache
 
 from tests.http.stocked import scrape, secret_of, stock
 from tests.resp.npm import SOURCES, run_node
@@ -139,3 +140,12 @@ def test_metrics_count_connections_and_errors_over_all_workers(server):
                 client.incr("none")
         assert metric("segment_resp_connections") == 2
     assert metric(("segment_resp_errors_total", "unknown_tag")) == before + 2
+
+
+def test_djangos_cache_counts_on_a_tag(serve):
+    server = serve(args=["--resp-port", "0"])
+    [url] = re.findall(r"redis://\S+", eventually(lambda: "redis://" in server.log and server.log))
+    cache = RedisCache(url, {"KEY_FUNCTION": lambda key, prefix, version: key})
+    assert (cache.add("demo", 0), cache.incr("demo"), cache.incr("demo", 5)) == (False, 1, 6)
+    with pytest.raises(ValueError, match="not found"):
+        cache.incr("missing")

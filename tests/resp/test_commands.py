@@ -207,3 +207,22 @@ async def test_a_known_command_stops_working_with_its_tag(node):
         return await peer.ask("INCR demo") == "ERR disabled"
 
     await eventually_async(is_refused)
+
+
+async def test_counter_wrappers_work_on_a_tag_that_exists_and_create_none(node):
+    lines = ["EXISTS demo missing sequence/demo", "SETNX demo 500", "SET demo 500 EX 9 nx"]
+    assert await node.run(*lines, "INCR demo") == [2, 0, None, 1]
+    lines = [
+        "SETNX missing 0",
+        "SET missing 0 NX",
+        "SET demo 0 XX",
+        "SET demo NX",
+        "SET demo 0 NX GET",
+    ]
+    assert await node.run(*lines) == [*["ERR unknown_tag"] * 2, BAD, BAD, BAD]
+
+
+async def test_a_key_that_ends_in_a_date_is_pointed_to_a_series(node):
+    for key, advice in (("order:20261231", b"`series create`"), ("order:7", b"`tag create`")):
+        await (peer := node.connect()).send(commands(f"INCR {key}"))
+        assert advice in await peer.receive()

@@ -93,7 +93,7 @@ async def test_a_batch_with_no_room_in_the_budget_is_refused_and_uses_no_id(node
     budget = node.service.budget
     budget.wait = 0.05
     with await budget.reserve(budget.limit):
-        assert await node.run("LPOP demo 5000", "INCR demo") == ["ERR unavailable", 1]
+        assert await node.run("LPOP demo 5000", "INCR demo") == ["TRYAGAIN unavailable", 1]
     assert await node.run("LPOP demo 5000") == [[b"%d" % n for n in range(2, 5002)]]
     assert budget.used == 0
 
@@ -109,9 +109,11 @@ async def test_in_an_outage_a_pipeline_waits_once_and_not_for_each_command(node,
     peer = node.connect()
     with monkeypatch.context() as patch:
         patch.setattr(node.service.allocator, "take", fail)
-        assert await node.run(*["INCR demo"] * 500, "PING") == ["ERR unavailable"] * 500 + ["PONG"]
+        assert await node.run(*["INCR demo"] * 500, "PING") == ["TRYAGAIN unavailable"] * 500 + [
+            "PONG"
+        ]
         assert len(waits) == 1
-        assert await peer.ask("INCR demo") == "ERR unavailable"
+        assert await peer.ask("INCR demo") == "TRYAGAIN unavailable"
     assert await peer.ask("INCR demo") == 1
 
 

@@ -149,3 +149,7 @@ async def test_replace_lets_the_file_win_over_a_halted_ledger(run, node, store_u
     assert [row["n"] for row in rows] == list(range(1, 8))
     voids = {row["n"]: re.search(r"key (\w+)", row["void"])[1] for row in rows if row["void"]}
     assert voids == {3: "stale", 5: "moved"}
+
+
+def test_doctor_names_the_series(run, sqlite_url):
+    assert "  series: order: the settings agree" in run(sqlite_url)("doctor").stdout

@@ -51,7 +51,7 @@ async def test_a_restore_in_place_is_found_by_the_total(restored):
     for key in ("1", "new"):
         with pytest.raises(UnavailableError, match=r"lacks at least 20 .*series import.*recover"):
             await one(service, "invoice", scope="a", key=key)
-    assert "halted" in service.series.problem()
+    assert "halted" in series_of(service, "invoice").halt()
     assert len(await service.series.halts()) == 1
 
 
@@ -87,13 +87,13 @@ async def test_imports_count_the_known_loss_down(node, store_url, operate):
     assert "no loss is known" in (await operate(store_url, "recover")).stdout
     await operate(store_url, "recover", "--exact")
     numbers = [await one(service, "invoice", scope="a", key=key) for key in ("16", "new")]
-    assert (numbers, service.series.problem()) == (["a/00016", "a/00022"], None)
+    assert (numbers, series_of(service, "invoice").halt()) == (["a/00016", "a/00022"], None)
 
 
 async def test_a_loss_is_accepted_only_by_its_number(restored, sqlite_url, operate):
     service = await restored()
     await one(service, "order", scope="a")  # so that only the ledger is left to mend
-    await eventually_async(service.series.problem)
+    await eventually_async(series_of(service, "invoice").halt)
     await operate(sqlite_url, "series", "import", "invoice", data=books([21]))
     await operate(sqlite_url, "recover", "--accept-loss", 19, status=2)
     refused = await operate(sqlite_url, "recover", "--exact", "--accept-loss", 20, status=1)
@@ -105,7 +105,7 @@ async def test_a_loss_is_accepted_only_by_its_number(restored, sqlite_url, opera
 async def test_a_ledger_skips_only_after_an_import(restored, sqlite_url, operate):
     service = await restored()
     await one(service, "order", scope="a")  # so that only the ledger is left to mend
-    await eventually_async(service.series.problem)
+    await eventually_async(series_of(service, "invoice").halt)
     refused = await operate(sqlite_url, "recover", "--skip", 10, status=1)
     assert "needs `series import` first" in refused.stdout
     await operate(sqlite_url, "series", "import", "invoice", data=books([]))

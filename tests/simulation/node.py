@@ -190,7 +190,7 @@ class Server(Process):
         if kind == "code":
             # Stricter than uniqueness, which two keys keep by luck for a long time.
             ledger.claim("the key of", [name], self.node.code_key)
-            name, ids = "a", [await self.service.codes.id_of(name, code) for code in ids]
+            name, ids = "a", (await self.service.codes.codec(name)).decode_many(ids)
         ledger.record(name, ids, self.name, tag)
         if kind == "snowflake":
             # Stricter than uniqueness, which two holders of one tick might keep by luck.

@@ -15,6 +15,7 @@ class GaleraNode(MariaDB):
         super().__init__(
             server_id=number + 1,
             binlog_format="ROW",
+            log_bin_trust_function_creators=1,
             innodb_autoinc_lock_mode=2,
             wsrep_on="ON",
             wsrep_provider=find_program("/usr/lib/galera/libgalera_smm.so", package="galera-4"),

@@ -7,6 +7,8 @@ resets has the one period 0.
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from ...errors import BadInputError
+
 # Within these days no two periods share a two-digit year.
 FIRST_DAY = date(2000, 1, 1)
 LAST_DAY = date(2098, 12, 31)
@@ -32,6 +34,10 @@ def fiscal_year(day: date, year_starts: int) -> int:
 class Periods:
     reset: str = "never"
     year_starts: int = 1
+
+    def __post_init__(self) -> None:
+        if self.reset not in ("never", *_DAYS):
+            raise BadInputError(f"reset must be never, {', '.join(_DAYS)}, not {self.reset!r:.40}")
 
     def of(self, day: date) -> int:
         if self.reset == "never":

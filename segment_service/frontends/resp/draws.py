@@ -86,6 +86,12 @@ class Draws:
         key = Key(draw.kind, draw.name)
         return await self._service.issue(key, draw.count, token=token, options=options)
 
+    async def need_tag(self, key: bytes, token: str | None) -> None:
+        """Raise unless this caller could `INCR` the key. Nothing is drawn."""
+        draw = self._read(b"INCR", key)
+        await self._service.authorize(Key(draw.kind, draw.name), token)
+        await self._service.watch.admit(draw.name)
+
     def _read(self, command: bytes, key: bytes, number: bytes | None = None) -> Draw:
         try:
             kind, name = Key.parse(key.decode())

@@ -4,7 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 
 from segment_service.core.kinds import Id
-from segment_service.errors import AuthError, BadInputError, ForbiddenError, SegmentServiceError
+from segment_service.errors import (
+    AuthError,
+    BadInputError,
+    ForbiddenError,
+    SegmentServiceError,
+    UnavailableError,
+)
 from segment_service.system.tasks import in_turns
 
 OK = b"+OK\r\n"
@@ -23,6 +29,8 @@ def error_reply(error: SegmentServiceError) -> bytes:
         words = error.words
     elif isinstance(error, AuthError):
         words = "NOPERM" if isinstance(error, ForbiddenError) else "NOAUTH"
+    elif isinstance(error, UnavailableError):
+        words = f"TRYAGAIN {error.code}"  # go-redis and Redisson retry this by themselves
     else:
         words = f"ERR {error.code}"
     # A line break in the text would end the reply early, and what follows would pass for the next.

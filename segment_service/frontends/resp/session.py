@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
 from segment_service import __version__
-from segment_service.errors import AuthError, BadInputError, SegmentServiceError
+from segment_service.errors import AuthError, BadInputError, SegmentServiceError, UnknownTagError
 from segment_service.node.callers import Tally
 from segment_service.node.service import Service
 
@@ -113,6 +114,36 @@ class Session:
             raise BadInputError(f"{command} without MULTI")
         return queued
 
+    def _exists(self, *keys: bytes) -> Outcome:
+        """Counter wrappers ask this before they draw, or else try to set a new key."""
+
+        async def count() -> bytes:
+            found = 0
+            for key in keys:
+                with suppress(UnknownTagError):
+                    await self.draws.need_tag(key, self.token)
+                    found += 1
+            return b":%d\r\n" % found
+
+        return count
+
+    def _setnx(self, key: bytes, value: bytes) -> Outcome:
+        return partial(self._leave_unset, key, b":0\r\n")
+
+    def _set(self, key: bytes, *value_and_options: bytes) -> Outcome:
+        if b"GET" in map(bytes.upper, value_and_options[1:]):
+            raise BadInputError("this ID server has no SET with GET: a read never issues")
+        return partial(self._leave_unset, key, self._null)
+
+    async def _leave_unset(self, key: bytes, reply: bytes) -> bytes:
+        """As Redis does for a key that exists. A new one is refused: its IDs could repeat."""
+        await self.draws.need_tag(key, self.token)
+        return reply
+
+    @property
+    def _null(self) -> bytes:
+        return b"_\r\n" if self._version == 3 else b"$-1\r\n"
+
     def _auth(self, *user_and_password: bytes) -> Outcome:
         return partial(self._sign_in, user_and_password[-1], lambda: OK)
 
@@ -166,8 +197,7 @@ class Session:
                 self._name = arguments[0]
                 return OK
             case b"GETNAME", 0:
-                null = b"_\r\n" if self._version == 3 else b"$-1\r\n"
-                return bulk(self._name) if self._name else null
+                return bulk(self._name) if self._name else self._null
             case b"ID", 0:
                 return b":%d\r\n" % self._number
             case b"SETINFO", 2:

@@ -22,6 +22,7 @@ from segment_service.safety.guard import HaltedError
 from segment_service.stores.series import CounterId, Draw, Drawn, Entry, View
 from segment_service.system.group_commit import GroupCommit, fail
 from segment_service.system.races import Races
+from segment_service.system.troubles import Troubles
 
 from .group import Request, numbers, plan, set_dates
 from .head import CheckedHead
@@ -33,11 +34,12 @@ _GROUP_NUMBERS = 1000  # a group ends once it has this many
 
 
 class Draws:
-    def __init__(self, keeper: Keeper, usage: Usage, wait: float) -> None:
+    def __init__(self, keeper: Keeper, usage: Usage, wait: float, probe_seconds: float) -> None:
         self._keeper = keeper
         self._usage = usage
         self._wait = wait
         self._queue = GroupCommit(self._commit, self._late)
+        self.troubles = Troubles(lambda _: keeper.probe(), probe_seconds)
         # Both are too slow to ask for with every request, so a busy queue keeps them.
         self._loop: asyncio.AbstractEventLoop | None = None
         self._may_at = 0.0
@@ -59,10 +61,11 @@ class Draws:
 
     async def close(self) -> None:
         await self._queue.close()
+        await self.troubles.close()
 
     def _late(self, error: UnavailableError | None) -> str:
         cause = error or f"the home store did not answer within {self._wait:g} s"
-        return f"no number from {self._keeper}: {cause}"
+        return self.troubles.note(self._keeper.name, f"no number from {self._keeper}: {cause}")
 
     async def _commit(self, waiting: list[Request]) -> None:
         group, self._may_at = _first_group(waiting), self._keeper.may_change_at()

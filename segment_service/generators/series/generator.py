@@ -122,8 +122,11 @@ class SeriesGenerator(Generator):
             return "the home store came back, and is halted or being checked"
         if cluster.witnesses.active and cluster.witnesses.why_no_majority():
             return "too few witnesses answer"
-        states = [each.keeper.known for each in self.series.values()]
-        return next((known.halt() for known in states if known and known.state.halted), None)
+        # One halted series has a metric and a notice of its own, while the others work.
+        halts = [each.halt() for each in self.series.values()]
+        if all(halts):
+            return halts[0]
+        return next(filter(None, (each.trouble() for each in self.series.values())), None)
 
     async def halts(self) -> list[str]:
         return [halt for series in await self._stored() if (halt := await read_halt(series))]
@@ -151,7 +154,7 @@ class SeriesGenerator(Generator):
 
 
 def _samples(series: Series) -> Iterator[Sample]:
-    labels, usage, known = {"series": series.name}, series.usage, series.keeper.known
+    labels, usage = {"series": series.name}, series.usage
     yield Sample("segment_series_issued_total", "New numbers.", labels, usage.issued)
     if series.keeper.rules and series.keeper.rules.ledger:
         text = "Numbers given again for a known key."
@@ -159,5 +162,5 @@ def _samples(series: Series) -> Iterator[Sample]:
         yield Sample("segment_series_voided_total", "Numbers voided.", labels, usage.voided)
     text = "The fullest current counter's share of the numbers that fit."
     yield Sample("segment_series_padding_used_ratio", text, labels, usage.share, "max")
-    halted = bool(known and known.state.halted)
+    halted = bool(series.halt())
     yield Sample("segment_series_halted", "1 while it waits for recover.", labels, +halted, "max")

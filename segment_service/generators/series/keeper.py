@@ -232,6 +232,13 @@ class Keeper:
             await self._confirm(known, total, is_use=False)
         return total is not None
 
+    async def probe(self) -> None:
+        """Raise unless the store and the witnesses take a write. This one changes nothing."""
+        async with self.lock:
+            known = (await self.read()).known
+            await known.store.edit(known.condition, Edit())
+        await self._cluster.witnesses.probe(HEAD_PREFIX + self.name)
+
     async def resume(self, skip: int | None, accepted: int) -> str | None:
         """For `recover`. Says what was done, if anything was to do."""
         async with self.lock:

@@ -43,7 +43,8 @@ class Series:
         self.usage = Usage(name)
         self.reader = Reader(self.keeper, context.settings.segment.wait)
         self.context = context
-        self._draws = Draws(self.keeper, self.usage, context.settings.segment.wait)
+        timing = context.settings.segment
+        self._draws = Draws(self.keeper, self.usage, timing.wait, timing.watch_interval)
         self._tasks = Background()
         self._watched = False
         self._tidied: object = None
@@ -99,6 +100,14 @@ class Series:
 
         return with_key
 
+    def halt(self) -> str | None:
+        known = self.keeper.known
+        return known.halt() if known and known.state.halted else None
+
+    def trouble(self) -> str | None:
+        """Why a draw failed, if the store or the witnesses have taken no write since."""
+        return self._draws.troubles.first
+
     def watch(self) -> None:
         """Follow the head from now on, so that a loss is made up for with no caller."""
         if not self._watched:
@@ -130,12 +139,14 @@ class Series:
                     await self._tidy(known)
 
     async def _tidy(self, known: CheckedHead) -> None:
-        """Once a day and after a rewind: apply `keep_days`, and find the fullest counter."""
+        """Whenever it may have changed: apply `keep_days`, and find the fullest counter."""
         rules, today = known.rules, known.rules.today(known.now_ms())
         self.usage.enter(period := rules.periods.of(today))
         # Closing is for good, so this machine's clock must agree with the store's.
         oldest = rules.oldest_period(min(today, rules.today(int(self.context.wall() * 1000))))
-        due = (period, oldest, known.state.measured_ms, known.state.skips, rules)
+        # Other nodes' draws can fill a counter only as fast as they raise the total.
+        percent = 100 * known.condition.least_total // max(known.room(period, ""), 1)
+        due = (period, oldest, known.state.measured_ms, known.state.skips, rules, percent)
         if due == self._tidied or known.state.halted:
             return
         if oldest and not await self._drop_before(oldest):

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from segment_service.errors import StoreSetupError
-from segment_service.stores.base import BUCKETS, MIGRATE_HINT, Finding
+from segment_service.stores.base import BUCKETS, MIGRATE_HINT, READ_ONLY, Finding
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
 from segment_service.stores.instance import Comeback, Instance
 from segment_service.stores.series import RecordVersion
@@ -215,6 +215,8 @@ class MysqlStore(SqlStore):
             for name, safe in _unsafe_settings(variables).items()
         ]
         findings = findings or [Finding("ok", "commits are durable")]
+        if variables.get("read_only") == "ON":
+            findings.append(READ_ONLY)
         if variables.get("wsrep_on") == "ON":
             findings += galera_findings(variables)
         elif variables.get("log_bin") == "ON":

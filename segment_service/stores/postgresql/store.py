@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from segment_service.errors import UnavailableError
-from segment_service.stores.base import BUCKETS, MIGRATE_HINT, STORE_KEY, Finding
+from segment_service.stores.base import BUCKETS, MIGRATE_HINT, READ_ONLY, STORE_KEY, Finding
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
 from segment_service.stores.instance import Comeback, Instance
 from segment_service.stores.series import RecordVersion
@@ -243,11 +243,14 @@ class PostgresqlStore(SqlStore):
             f"SELECT {_FLUSHES}, current_setting('synchronous_commit'), "
             "current_setting('synchronous_standby_names'), segment_identity(), "
             "(SELECT count(*) FROM pg_stat_replication), "
-            f"{_IS_NEON}, to_regproc('aurora_version') IS NOT NULL, {_HAS_PATRONI}"
+            f"{_IS_NEON}, to_regproc('aurora_version') IS NOT NULL, {_HAS_PATRONI}, "
+            "current_setting('transaction_read_only') = 'on'"
         )
         result = await self.run(lambda connection: connection.execute(query))
-        flushes, commit, standbys, identity, replicas, neon, aurora, patroni = result.one()
-        findings = []
+        flushes, commit, standbys, identity, replicas, neon, aurora, patroni, read_only = (
+            result.one()
+        )
+        findings = [READ_ONLY] * read_only
         if not flushes:
             findings.append(Finding("risk", "fsync is off", "Set fsync = on"))
         else:

@@ -19,8 +19,11 @@ PACKAGE = sys.argv[1]
 DATABASE = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
 if sys.argv[2:]:
     url = urlsplit(sys.argv[2])
-    DATABASE = {"ENGINE": "django.db.backends.postgresql", "NAME": url.path[1:], "PORT": url.port}
-    DATABASE |= {"HOST": url.hostname, "USER": url.username, "PASSWORD": url.password}
+    backend = "postgresql" if url.scheme == "postgresql" else "mysql"
+    DATABASE = {"ENGINE": f"django.db.backends.{backend}", "NAME": url.path[1:], "PORT": url.port}
+    DATABASE |= {"HOST": url.hostname, "USER": url.username, "PASSWORD": url.password or ""}
+    if backend == "mysql":
+        import_module("pymysql").install_as_MySQLdb()
 
 MODELS = f"""
 from django.db import models
@@ -41,6 +44,11 @@ class Rush(Order):
 class Recent(Order):
     class Meta:
         proxy = True
+
+class Plain(models.Model):
+    id = models.BigAutoField(primary_key=True)
+    note = models.CharField(max_length=20, blank=True)
+    number = models.IntegerField(null=True, blank=True, unique=True)
 
 class Line(models.Model):
     id = SegmentAutoField("snowflake/default", primary_key=True)
@@ -91,7 +99,7 @@ from django.test import TestCase, TransactionTestCase, override_settings
 from django.test.runner import DiscoverRunner
 from django.test.utils import CaptureQueriesContext
 from django.urls import path
-from shop.models import Line, Order, Recent, Rush
+from shop.models import Line, Order, Plain, Recent, Rush
 
 ours = import_module(f"{PACKAGE}.django")
 no_ids = override_settings(SEGMENT_SERVICE=None)  # any draw raises
@@ -160,11 +168,26 @@ class Saving(TestCase):
                 insert()
         assert Order.objects.get().note == "theirs"
 
-    def test_an_upsert_keeps_the_key_of_the_row_that_it_meets(self):
-        first = Order.objects.create(number=1)
-        conflict = {"unique_fields": ["number"], "update_fields": ["note"]}
-        Order.objects.bulk_create([Order(number=1, note="new")], update_conflicts=True, **conflict)
-        assert dict(Order.objects.values_list("pk", "note")) == {first.pk: "new"}
+    def test_an_upsert_gives_each_object_what_a_big_auto_field_gives(self):
+        def outcome(model, **conflict):
+            model.objects.all().delete()
+            model.objects.create(number=1)
+            given = [model(number=1, note="new"), model(number=2), model(pk=-5, number=3)]
+            model.objects.bulk_create(given, batch_size=1, **conflict)
+            keys = dict(model.objects.values_list("number", "pk"))
+            found = [each.pk and each.pk == keys[each.number] for each in given]
+            assert False not in found
+            return found, sorted(model.objects.values_list("number", "note"))
+
+        updating = {"update_conflicts": True, "update_fields": ["note"]}
+        if connection.features.supports_update_conflicts_with_target:
+            updating["unique_fields"] = ["number"]
+        for conflict in (updating, {"ignore_conflicts": True}):
+            assert outcome(Order, **conflict) == outcome(Plain, **conflict)
+
+    def test_it_says_why_it_cannot_be_the_default_auto_field(self):
+        with self.assertRaisesRegex(ImproperlyConfigured, "each table names its own tag"):
+            ours.SegmentAutoField(verbose_name="ID", primary_key=True, auto_created=True)
 
     def test_a_saved_object_is_updated(self):
         for order in (Order.objects.create(), *Order.objects.bulk_create([Order()])):

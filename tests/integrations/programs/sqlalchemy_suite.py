@@ -1,4 +1,6 @@
-"""`id_default` in the style that SQLAlchemy 1.4 and 2 share: `sqlalchemy_suite.py PACKAGE URL`.
+"""`id_default` in the style that SQLAlchemy 1.4 and 2 share.
+
+    sqlalchemy_suite.py PACKAGE URL [SYNC_DATABASE ASYNC_DATABASE]
 
 It prints the keys of its rows. It is a program, so that the install tests can run it too.
 """
@@ -12,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, declarative_base
 
 package, url = import_module(sys.argv[1]), sys.argv[2]
+DATABASES = sys.argv[3:] or ["sqlite://", "sqlite+aiosqlite://"]
 id_default = import_module(f"{sys.argv[1]}.sqlalchemy").id_default
 
 
@@ -25,6 +28,7 @@ def model_for(generator):
 
 
 def insert_in_every_way(session, model):
+    model.metadata.drop_all(session.connection())
     model.metadata.create_all(session.connection())
     rows, table = [{"n": 1}, {"n": 2}], model.__table__
     orders = [model(), model(), model(id=-1)]
@@ -42,7 +46,7 @@ def insert_in_every_way(session, model):
 
 
 async def with_async_session(model):
-    engine = create_async_engine("sqlite+aiosqlite://")
+    engine = create_async_engine(DATABASES[1])
     async with AsyncSession(engine) as session:
         await session.run_sync(insert_in_every_way, model)
     await engine.dispose()
@@ -50,7 +54,7 @@ async def with_async_session(model):
 
 for client in (package.Client(url, timeout=60), package.AsyncClient(url, timeout=60)):
     for generator in (client.segment("demo"), client.sequence("demo")):
-        engine = create_engine("sqlite://", future=True)
+        engine = create_engine(DATABASES[0], future=True)
         with Session(engine) as session:
             insert_in_every_way(session, model_for(generator))
         engine.dispose()

@@ -15,6 +15,7 @@ from aiohttp import web
 from segment_service import __version__
 from segment_service.admin.table import describe
 from segment_service.cluster.cluster import Cluster
+from segment_service.core.decode import TYPEID
 from segment_service.errors import AuthError, BadInputError, UnavailableError
 from segment_service.frontends.http.auth import Access, reads_every_tag
 from segment_service.frontends.http.compat.spring import mapped, path_parts
@@ -146,9 +147,7 @@ async def _data(request: web.Request) -> dict[str, Any]:
     names = listing.names[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     suspects = named_tags(survey, listing.failing)
     state = await merge(await gather([*names, *suspects]))
-    # The listing is some seconds old. The card takes the rows' fresh rates, so that they agree.
     fresh = state["tags"]
-    rate = listing.rate + sum(fresh[tag].rate - listing.rates.get(tag, 0) for tag in fresh)
     generators = service.settings.snowflake  # the default one is first
     return {
         "version": __version__,
@@ -160,14 +159,15 @@ async def _data(request: web.Request) -> dict[str, Any]:
         "witnesses": state["witnesses"],
         "tokens": _most_first(state, TOKEN_IDS)[:_TOKENS_SHOWN],
         "errors": _most_first(state, REQUEST_ERRORS),
-        "layouts": [*dict.fromkeys([*generators, *known_layouts(generators)])],
+        "layouts": [*dict.fromkeys([*generators, *known_layouts(generators), TYPEID])],
         "loads": sum(state["loads"]),
         "load_seconds": state["load_seconds"],
         "stores": state["stores"],
         "leases": [lease | {"issued": str(lease["issued"])} for lease in state["snowflakes"]],
+        "tags_read": any(each.table.scanned for each in service.cluster.roster.members),
         "total": listing.total,
         "in_use": len(listing.rates) + sum(tag not in listing.rates for tag in fresh),
-        "rate": max(rate, 0.0),
+        "rate": state["rate"],
         "shortest": listing.shortest,
         "matches": len(listing.names),
         "page": page,

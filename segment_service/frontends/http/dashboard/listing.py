@@ -26,7 +26,6 @@ class Listing(NamedTuple):
     names: list[str]
     total: int
     rates: dict[str, float]  # of each tag that has been used
-    rate: float
     failing: list[str]
     shortest: tuple[float, str] | None  # the least time left, and its tag
 
@@ -78,7 +77,7 @@ class Listings:
             names += more
             await asyncio.sleep(0)
         least = shortest if shortest[1] else None
-        return Listing(names, len(everything), rates, sum(rates.values()), failing, least)
+        return Listing(names, len(everything), rates, failing, least)
 
     def _matches(self, tag: str, folded: str) -> bool:
         if not folded or folded in tag.casefold():

@@ -1,22 +1,12 @@
 // The dialog that creates or edits a tag.
 
 const NO_CEILING = "9223372036854775807";
-const NUMBERS = {
-  step: "Step", ceiling: "Ceiling", max_step: "Largest segment", rewind_gap: "Rewind gap",
-  start: "Start", delta: "Delta", remainder: "Remainder", to: "The new counter",
-};
-const EMPTIED = { ceiling: NO_CEILING, max_step: "default", rewind_gap: "default" }; // what an empty box asks for
-const EDITOR_FIELDS = ["name", "description", "disabled", ...Object.keys(NUMBERS)];
+const NUMBERS = ["step", "ceiling", "max_step", "rewind_gap", "start", "delta", "remainder", "to"];
+const EMPTIED = { ceiling: NO_CEILING, max_step: "default", rewind_gap: "default", step: "" }; // what an empty box asks for
 const RESULT_MS = 8000;
 
-// One opening of the dialog. `resend` has the fields on which the masters may disagree.
-let editing = null; // { tag, before, resend, busy }; no tag for a new one
-
-function editorValues() {
-  const fields = $("#editor form").elements;
-  const value = (input) => (input.type === "checkbox" ? input.checked : input.value);
-  return Object.fromEntries(EDITOR_FIELDS.map((name) => [name, value(fields[name])]));
-}
+// One opening of the dialog. Only the `touched` fields are sent, so someone else's change to another stays.
+let editing = null; // { tag, touched, busy }; no tag for a new one
 
 function showBusy(busy) {
   put($("#save"), busy ? "Saving…" : "Save");
@@ -29,6 +19,7 @@ function openEditor(tag) {
   const form = $("#editor form");
   const fields = form.elements;
   form.reset();
+  for (const input of form.querySelectorAll("input")) input.placeholder = input.dataset.usual ??= input.placeholder;
   for (const label of form.querySelectorAll(".creating, .editing")) {
     label.hidden = $("input", label).disabled = label.matches(tag ? ".creating" : ".editing");
   }
@@ -48,48 +39,45 @@ function openEditor(tag) {
   fill($("#differences"), (tag?.differences ?? []).map((text) => element("p", text)));
   put($(".error", form), "");
   showBusy(false);
-  editing = { tag, before: editorValues(), resend: new Set(tag?.differing), busy: false };
-  if (editing.resend.has("max_id")) {
-    // An advance reached only some masters, so saving repeats it.
-    fields.to.value = tag.stores.map((row) => BigInt(row.min_id)).reduce((a, b) => (a > b ? a : b));
-  }
+  editing = { tag, touched: new Set(), busy: false };
+  fields.disabled.indeterminate = false;
+  for (const name of tag?.differing ?? []) leaveOpen(name, fields, tag);
   $("#editor").showModal();
 }
 
-// Separators count only between groups of three digits, so that 1,5 is never read as 15.
-function digitsOf(name, text) {
-  if (!/^(\d+|[1-9]\d{0,2}([,_\s])\d{3}(\2\d{3})*)$/.test(text)) {
-    throw new Error(`${NUMBERS[name]} must be a whole number, such as 1000 or 1,000, not "${text}"`);
+// Where the masters differ, the operator chooses. An advance or a create can only be completed.
+function leaveOpen(name, fields, tag) {
+  if (name === "max_id") {
+    fields.to.value = tag.stores.map((row) => BigInt(row.min_id)).reduce((a, b) => (a > b ? a : b));
+    editing.touched.add("to");
+  } else if (name === "row") {
+    editing.touched.add("step");
+  } else if (name === "disabled") {
+    fields.disabled.indeterminate = true;
+  } else if (name !== "delta" && fields[name]) {
+    Object.assign(fields[name], { value: "", placeholder: "choose" });
   }
-  const number = BigInt(text.replace(/\D/g, ""));
-  if (number > BigInt(NO_CEILING)) throw new Error(`${NUMBERS[name]} can be at most ${exact(NO_CEILING)}`);
-  return `${number}`; // as text, which JavaScript cannot round
 }
 
-// Only what was changed is sent, so that someone else's change to another field stays.
-function changesOf({ tag, before, resend }) {
+// Separators count only between groups of three digits, so that 1,5 is never read as 15.
+const ungrouped = (text) => (/^[1-9]\d{0,2}([,_\s])\d{3}(\1\d{3})*$/.test(text) ? text.replace(/\D/g, "") : text);
+
+// Numbers go as text, which JavaScript cannot round. The server says what is wrong with any field.
+function changesOf({ tag, touched }) {
   const body = {};
-  for (const [name, value] of Object.entries(editorValues())) {
-    if (value === before[name] && !(tag && resend.has(name))) continue;
-    if (!(name in NUMBERS)) body[name] = value;
-    else if (value.trim()) body[name] = digitsOf(name, value.trim());
-    else if (tag && name === "step") throw new Error("Step cannot be empty: a tag always has one");
+  for (const name of touched) {
+    const input = $("#editor form").elements[name];
+    if (!NUMBERS.includes(name)) body[name] = input.type === "checkbox" ? input.checked : input.value;
+    else if (input.value.trim()) body[name] = ungrouped(input.value.trim());
     else if (tag && name in EMPTIED) body[name] = EMPTIED[name];
   }
-  if (body.to && !resend.has("to") && tag.stores.every((row) => BigInt(row.max_id) >= BigInt(body.to))) {
-    throw new Error(`The counter is already at ${exact(tag.stores[0].max_id)}, and it never goes down`);
-  }
-  if (!Object.keys(body).length) throw new Error("No field was changed");
   return body;
 }
 
-// The server says so itself where a change reached, or may have reached, only some masters.
+// Only the server knows what it saved, and it says so.
 function whyNotSaved({ status, message, problem }) {
-  if (!problem?.code || status === 500) {
-    return `${sentence(message)} The change may or may not be saved. Saving again is safe.`;
-  }
-  const text = { 401: `The admin token was refused: ${message}`, 403: "This token is not an admin token for this tag" }[status] ?? message;
-  return sentence(text) + (/was saved|may not be saved/.test(text) ? "" : " Nothing was saved.");
+  const isRefusal = status === 401 || (problem?.code && status !== 500);
+  return sentence(message) + (isRefusal ? "" : " The change may or may not be saved. Saving again is safe.");
 }
 
 // A failure stays until it is dismissed, since its dialog is gone.
@@ -113,7 +101,6 @@ async function save(own, token) {
   const stillOpen = editing === own && $("#editor").open;
   if (stillOpen) showBusy(false);
   if (answer instanceof Error) {
-    if (!answer.status || answer.status >= 500) Object.keys(body).forEach((field) => own.resend.add(field));
     if (stillOpen) put($("#editor .error"), whyNotSaved(answer));
     else showResult(`Saving ${name} failed. ${whyNotSaved(answer)}`, "bad");
     return;
@@ -129,6 +116,7 @@ async function save(own, token) {
 onSubmit($("#editor form"), (fields) => {
   if (editing.busy) return;
   put($("#editor .error"), "");
-  save(editing, fields.token.value.trim()).catch((error) => put($("#editor .error"), `${error.message}. Nothing was saved.`));
+  save(editing, fields.token.value.trim());
 });
+$("#editor form").addEventListener("input", ({ target }) => target.name === "token" || editing.touched.add(target.name));
 $("#cancel").addEventListener("click", () => $("#editor").close());

@@ -29,7 +29,7 @@ async function sendChange(name, form) {
   const answer = await ask(path(), { method: "POST", body, token }).catch((error) => error);
   button.ariaDisabled = false;
   if (answer instanceof Error) {
-    const text = sentence(answer.message) + (answer.status && answer.status < 500 ? "" : " It may or may not be done. Sending it again is safe.");
+    const text = whyNotSaved(answer.status === 503 ? { message: answer.message } : answer);
     return form.parentElement.open ? put($(".error", form), text) : showResult(text, "bad");
   }
   if (token) sessionStorage.setItem(TOKEN, token);

@@ -57,7 +57,7 @@ function showRow({ row, tag, rates }) {
   $(".headroom .bar", row).className = `bar ${fullness(tag.used)}`;
 }
 
-// The sparkline has each poll's own rate. The figure beside it is the server's, as on the card.
+// The sparkline has each poll's own rate. The figure beside it is the server's.
 function followed(tag, now) {
   const known = shown.get(tag.name);
   if (!known) {
@@ -82,7 +82,7 @@ function showTable(data) {
     if (focused) (focused.isConnected ? focused : $(".name", body))?.focus({ preventScroll: true });
   }
   $("#empty").hidden = rows.length > 0;
-  put($("#empty"), data.total ? "No tag matches." : "There are no tags yet.");
+  put($("#empty"), data.total ? "No tag matches." : data.tags_read ? "There are no tags yet." : "The tags cannot be read, since no master answers.");
   put($("#place"), `${plural(data.matches, "tag")} · page ${exact(data.page)} of ${exact(data.pages)}`);
   $("#previous").disabled = data.page === 1;
   $("#next").disabled = data.page === data.pages;
