@@ -1,4 +1,4 @@
-"""What a switchover of Patroni costs callers. Needs the packages that docs/clusters.md names."""
+"""What a switchover of Patroni costs callers. Needs Patroni, etcd and HAProxy."""
 
 import threading
 import time

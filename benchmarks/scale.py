@@ -1,7 +1,6 @@
 """What many tags, many connections and several workers cost."""
 
 import contextlib
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -94,14 +93,11 @@ def _load_slice(server, count: int, part: int) -> float:
 
 
 def first_load(bench: Bench) -> None:
-    """A server that has just started is asked for every tag at once.
-
-    BENCH_BASELINE may name another version's `segment-service` program, to compare with.
-    """
+    """A server that has just started is asked for every tag at once."""
     allow_many_files()
     loads = {"At once": (LAUNCHER, _ask_at_once), "One after another": (LAUNCHER, _ask_in_turn)}
-    if program := os.environ.get("BENCH_BASELINE"):
-        loads["At once, BENCH_BASELINE"] = ([program], _ask_at_once)
+    if bench.release:
+        loads["At once, the release"] = ([bench.release], _ask_at_once)
     stores = {name: bench.postgres.database() for name in loads}
     for name, (launcher, _) in loads.items():
         for command in (["migrate"], ["tag", "create", "demo"]):
@@ -117,9 +113,10 @@ def first_load(bench: Bench) -> None:
                 eventually(lambda server=server: server.get(PATH).status == 200)
                 times[name].append(1000 * load(server))
     table(["Asked for", "ms a tag"], ([name, spread(its, ".3f")] for name, its in times.items()))
-    *_, baseline = times
-    gains = [old / new for old, new in zip(times[baseline], times["At once"], strict=True)]
-    bench.at_least(f"First load, the time of {baseline!r} over 'At once'", gains, 5)
+    for baseline, bar in (("One after another", 5), ("At once, the release", 0.9)):
+        if baseline in times:
+            gains = [old / new for old, new in zip(times[baseline], times["At once"], strict=True)]
+            bench.at_least(f"First load, the time of {baseline!r} over 'At once'", gains, bar)
 
 
 def _ask_at_once(server) -> float:

@@ -1,5 +1,5 @@
 # One server that needs tokens, on PostgreSQL. Its witness is an empty database on another machine,
-# since one disk or one backup must not hold both. docs/witnesses.md says why.
+# since one disk or one backup must not hold both. docs/safety.md says why.
 # The password goes into a URL, so keep to letters and digits.
 #
 #   export POSTGRES_PASSWORD=...

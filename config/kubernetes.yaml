@@ -1,5 +1,5 @@
 # Three servers that need tokens, and a job that migrates the store and its witness, which is a
-# database on another server. See docs/operations.md.
+# database on another server. See docs/deploying.md.
 # Replace both `image` lines with your build of the Dockerfile, and make the two secrets:
 #
 #   kubectl create secret generic segment-service \

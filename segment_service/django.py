@@ -1,4 +1,4 @@
-"""A Django primary key that comes from the ID service. See docs/django.md."""
+"""A Django primary key that comes from the ID service. See docs/frameworks.md."""
 
 import functools
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""A SQLAlchemy column default that comes from the ID service. See docs/sqlalchemy.md."""
+"""A SQLAlchemy column default that comes from the ID service. See docs/frameworks.md."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -7,9 +7,6 @@ import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-import pytest
-
-from segment_service import __version__
 from tests.support.product import ROOT
 
 # Each imports only from the lines above it. Two names on one line do not import each other.
@@ -38,8 +35,6 @@ MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 
 
 def imports_of(path):
@@ -90,29 +85,3 @@ def test_the_commands_load_the_slow_libraries_only_when_they_need_them():
     script = "import sys, segment_service.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {"aiohttp", "alembic", "click", "sqlalchemy"}.intersection(loaded) == {"click"}
-
-
-def prose(page):
-    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
-
-
-def anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
-        target = page.parent / name if name else page
-        assert target.exists(), name
-        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
-
-
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"docs/([\w-]+\.md)", PAGES[0].read_text()))
-    assert listed == {page.name for page in MANUAL}
-
-
-def test_the_changelog_begins_with_this_version():
-    assert re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text())[1] == __version__

@@ -69,7 +69,7 @@ async def _need_one_move(old: Store, new: Store) -> None:
     if others and others != [new.address]:
         raise ConfigError(
             f"{old.address} is one of several masters, with {others[0]}",
-            hint="If a move to that one was cut short, run it again. Otherwise see docs/masters.md",
+            hint="If a move to that one was cut short, run it again. Otherwise see docs/stores.md",
         )
     await new.migrate()
     theirs = await new.records(STORE_KEY, MEMBERSHIP_KEY, SEAL_KEY, LEASE_PREFIX)
@@ -79,7 +79,7 @@ async def _need_one_move(old: Store, new: Store) -> None:
     if others and uuid not in members:
         raise ConfigError(
             f"{new.address} was emptied after the move began",
-            hint="Restore it. Or, if it is lost, see docs/masters.md",
+            hint="Restore it. Or, if it is lost, see docs/runbook.md",
         )
     their_membership = found_in(theirs, MEMBERSHIP_KEY, MembershipRecord)
     their_members = their_membership.members.keys() if their_membership else set()

@@ -17,7 +17,7 @@ async def move_command(settings: Settings, url: str) -> None:
     """Move everything from the one store in the settings to a new one."""
     if len(urls := store_urls(settings)) > 1:
         raise ConfigError(
-            "`move` is for one store, and several are listed", hint="See docs/masters.md"
+            "`move` is for one store, and several are listed", hint="See docs/stores.md"
         )
     cluster = build_cluster(settings.model_copy(update={"stores": [*urls, url]}))
     try:

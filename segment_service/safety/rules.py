@@ -36,7 +36,7 @@ hundred times what that interval should hold. Where nobody remembers, no bet is 
 A counter below a mark or a claim is always raised above it. It is repaired alone, as Witnessed or
 as Bounded, with no new term.
 
-docs/guarantees.md has the same tables for users, and the three kinds of case that are left.
+docs/safety.md has the same tables for users, and the three kinds of case that are left.
 `guard.py` gathers the evidence; `tags.py`, `leases.py` and `series.py` carry out the repairs.
 `claims.py` and `ledgers.py` have the rules by which witnesses accept each number once.
 """

@@ -20,7 +20,7 @@ from .series import RecordVersion, SeriesStore
 BUCKETS = 256
 ONE_WRITER_HINT = (
     "Send every server and command to one node at a time: in HAProxy, mark the others `backup`."
-    " See docs/clusters.md"
+    " See docs/stores.md"
 )
 MIGRATE_HINT = "Run `segment-service migrate` with all the stores"
 STORE_KEY = "store"  # the first record of every store: {"uuid": ...}

@@ -14,7 +14,7 @@ from .urls import StoreUrl
 T = TypeVar("T")
 
 SECONDS_PER_ROW = 0.01  # added to the deadline of a call on many rows
-WITNESS_HINT = "Add a witness, unless there is one: see docs/witnesses.md"
+WITNESS_HINT = "Add a witness, unless there is one: see docs/deploying.md"
 LOGIN_HINT = "Check the user and the password in the store's URL"
 
 

@@ -8,7 +8,7 @@ from tests.support.product import ROOT
 
 
 def test_the_exports_are_the_documented_ones():
-    page = (ROOT / "docs" / "sdk.md").read_text()
+    page = (ROOT / "docs" / "python.md").read_text()
     assert [name for name in segment_service.__all__ if not re.search(rf"`{name}\b", page)] == []
     assert all(hasattr(segment_service, name) for name in segment_service.__all__)
 

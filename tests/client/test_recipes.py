@@ -1,4 +1,4 @@
-"""Every example in docs/sdk.md, run as it stands there; and the pre-forking servers under load."""
+"""The SDK's examples, run as the manual has them; and the pre-forking servers under load."""
 
 import re
 import shutil
@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.client.running import PROGRAMS, WebServer, python
-from tests.support.product import ROOT
+from tests.support.guides import Guide
 from tests.support.sql import sql
 from tests.support.web import get
 
-PAGE = (ROOT / "docs" / "sdk.md").read_text()
-GUNICORN = re.search(r"^gunicorn .*", PAGE, re.MULTILINE)[0] + " --bind 127.0.0.1:{port}"
+GUIDES = Guide("python.md"), Guide("frameworks.md", "FastAPI and gunicorn")
+GUNICORN = " ".join(GUIDES[1].commands[0]) + " --bind 127.0.0.1:{port}"
 COUNT_BY_PID = "SELECT pid, count(*) FROM orders GROUP BY pid"
 UWSGI = (
     "uwsgi --master --processes 4 --threads 4 --enable-threads --need-app"
@@ -24,12 +24,9 @@ UWSGI = (
 def project(tmp_path, urls, site, monkeypatch):
     """The page's files, with our addresses in place of its own."""
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))  # for gunicorn's control socket
-    examples = re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL)
-    assert len(examples) == PAGE.count("```python")
-    for name, code in examples:
-        code = code.replace("http://ids-a:8080", urls[0]).replace("http://ids-b:8080", urls[1])
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(code.replace("postgresql://ids@db/ids", site.store))
+    places = {"http://ids-a:8080": urls[0], "http://ids-b:8080": urls[1]}
+    for guide in GUIDES:
+        guide.at(places | {"postgresql://ids@db/ids": site.store}).write_files(tmp_path)
     shutil.copy(site.config, tmp_path / "ids.toml")
     return tmp_path
 

@@ -69,19 +69,17 @@ def test_the_compose_file_takes_an_outside_witness(serve, cli, postgres_url, red
     assert_closed_and_witnessed(serve(args=services["ids"]["command"][1:], env=env), cli, env=env)
 
 
-@pytest.mark.parametrize("name", ["README.md", "one-database.toml", "several-masters.toml"])
+@pytest.mark.parametrize("name", ["one-database.toml", "several-masters.toml"])
 def test_a_recipe_works_as_pasted(name, serve, cli, new_store, tmp_path):
     """Only the databases' URLs are replaced, and the address, so as to open no public port."""
-    text = (ROOT / ("config" if name.endswith(".toml") else "") / name).read_text()
+    text = (ROOT / "config" / name).read_text()
     text = re.sub(r'postgresql://[^\s"]+', lambda _: new_store("sqlite"), text)
-    text = text.partition("\n## From any language")[0]
     (tmp_path / name).write_text(text := text.replace("0.0.0.0", "127.0.0.1"))
     text = text.replace(f"--config {name}", f"--config {tmp_path / name}")
-    env = dict(re.findall(r"(?m)^export (\w+)=(\S+)", text))
-    *commands, last = map(str.split, re.findall(r"(?m)^(?:# +)?segment-service ([^#\n]+)", text))
-    printed = [cli(*words, env=env).stdout for words in commands]
+    *commands, last = map(str.split, re.findall(r"(?m)^# +segment-service ([^#\n]+)", text))
+    printed = [cli(*words).stdout for words in commands]
     assert last[0] == "serve"
-    server, token = serve(args=last[1:], env=env), bearing(printed[-1].strip())
+    server, token = serve(args=last[1:]), bearing(printed[-1].strip())
     assert server.get("/segment/order").status == 401
     assert server.get("/segment/order", headers=token).ids[0] < 10
     assert scrape(server, token)["segment_protection", "witnessed"] == 1

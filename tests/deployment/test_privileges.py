@@ -1,4 +1,4 @@
-"""Runs the grants of docs/operations.md as they are written there."""
+"""Runs the grants of docs/deploying.md as they are written there."""
 
 import re
 import secrets
@@ -11,7 +11,8 @@ from segment_service.admin.tags import Tags
 from segment_service.errors import SegmentServiceError
 from segment_service.records.tokens import create_token, revoke_token
 from tests.http.stocked import QUICK, REWIND, bearing, scrape, stock, with_masters
-from tests.support.product import ROOT, run_cli
+from tests.support.guides import Guide
+from tests.support.product import run_cli
 from tests.support.redis_server import Redis, redis_command
 from tests.support.sql import sql
 from tests.support.urls import with_database, with_login
@@ -21,7 +22,7 @@ HEADINGS = {"postgres": "PostgreSQL", "mariadb": "MySQL and MariaDB", "redis": "
 
 
 def blocks(kind):
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = Guide("deploying.md", "Least privileges").text
     section = manual.split(f"### {HEADINGS[kind]}\n")[1].split("\n##")[0]
     return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
 

@@ -53,7 +53,7 @@ def test_metrics_count_what_was_issued_and_nothing_that_was_not(serve, sqlite_ur
     names = set(re.findall(r"^# TYPE (segment_\w+)", text, re.MULTILINE))
     manual, rules = ((ROOT / p).read_text() for p in ("docs/monitoring.md", "config/alerts.yaml"))
     names |= OPTIONAL
-    assert names == set(re.findall(r"^\| `(segment_\w+)", manual, re.MULTILINE))
+    assert names == set(re.findall(r"`(segment_\w+)", manual))
     assert names >= set(re.findall(r"segment_\w+", rules))
 
 

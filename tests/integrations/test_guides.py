@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.client.running import python
-from tests.integrations.guides import Guide
+from tests.support.guides import Guide
 from tests.support.process import Process
 from tests.support.product import Server, run_cli
 from tests.support.sql import sql
 from tests.support.urls import with_database
 from tests.support.waiting import eventually
 
+DJANGO = Guide("frameworks.md", "Django")
 MANAGE = """
 import os
 from django.core.management import execute_from_command_line
@@ -99,7 +100,7 @@ def manage(folder, *arguments, **options):
 
 def test_the_django_guide(server, tmp_path):
     start_project(tmp_path, {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"})
-    Guide("django.md", places_of(server)).write_files(tmp_path)
+    DJANGO.at(places_of(server)).write_files(tmp_path)
     manage(tmp_path, "makemigrations", "shop")
     manage(tmp_path, "migrate")
     script = "from shop.models import Order; print(Order.objects.create().pk)"
@@ -115,7 +116,7 @@ def test_by_the_django_guide_the_tables_own_counter_never_meets_the_tag(
     database |= {"HOST": parts.hostname, "PORT": parts.port}
     start_project(tmp_path, database | {"USER": parts.username, "PASSWORD": parts.password})
     (tmp_path / "shop/__init__.py").write_text("import pymysql\npymysql.install_as_MySQLdb()")
-    (guide := Guide("django.md", places_of(server))).write_files(tmp_path)
+    (guide := DJANGO.at(places_of(server))).write_files(tmp_path)
     manage(tmp_path, "makemigrations", "shop")
     manage(tmp_path, "migrate")
     sql(url, re.search(rf"(ALTER TABLE .*); +-- {heading}", guide.text)[1])
@@ -129,7 +130,7 @@ def test_by_the_django_guide_the_tables_own_counter_never_meets_the_tag(
 
 def test_the_guide_to_invoices(server, tmp_path):
     start_project(tmp_path, {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"})
-    (guide := Guide("invoices.md", places_of(server))).write_files(tmp_path)
+    (guide := Guide("invoices.md").at(places_of(server))).write_files(tmp_path)
     for _, *words in guide.commands:
         run_cli(*words, data_dir=server.data_dir)
     manage(tmp_path, "makemigrations", "shop")
@@ -143,9 +144,23 @@ def test_the_guide_to_invoices(server, tmp_path):
 
 
 def test_the_sqlalchemy_guide(server, postgres_url, tmp_path):
-    database = {"postgresql+asyncpg://shop@db/shop": postgres_url.replace(":", "+asyncpg:", 1)}
-    Guide("sqlalchemy.md", places_of(server) | database).write_files(tmp_path)
-    printed = int(python("main.py", cwd=tmp_path))
+    Guide("frameworks.md", "SQLAlchemy").at(places_of(server)).write_files(tmp_path)
+    script = """if True:
+        import asyncio, sys
+        from orders import Base, Order
+        from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+        async def main():
+            engine = create_async_engine(sys.argv[1])
+            async with engine.begin() as connection:
+                await connection.run_sync(Base.metadata.create_all)
+            async with AsyncSession(engine) as session, session.begin():
+                session.add(order := Order())
+                await session.flush()
+                print(order.id)
+            await engine.dispose()
+        asyncio.run(main())
+    """
+    printed = int(python("-c", script, postgres_url.replace(":", "+asyncpg:", 1), cwd=tmp_path))
     assert printed >= 5000
     assert sql(postgres_url, "SELECT id FROM orders") == [(printed,)]
     script = """if True:
@@ -161,7 +176,7 @@ def test_the_sqlalchemy_guide(server, postgres_url, tmp_path):
 
 
 def test_the_testing_guide(tmp_path, monkeypatch):
-    Guide("testing.md", {}).write_files(tmp_path)
+    Guide("frameworks.md", "Testing").write_files(tmp_path)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     assert "1 passed" in python("-m", "pytest", cwd=tmp_path)
 
@@ -182,7 +197,9 @@ class Worker(Process):
 
 
 def test_the_celery_guide_with_a_draw_before_the_fork(server, redis_url, tmp_path):
-    guide = Guide("celery.md", places_of(server) | {"redis://queue:6379/0": redis_url})
+    guide = Guide("frameworks.md", "Celery").at(
+        places_of(server) | {"redis://queue:6379/0": redis_url}
+    )
     guide.write_files(tmp_path)
     with (tmp_path / "tasks.py").open("a") as module:
         module.write("client.segment('line').next()\n")
@@ -192,7 +209,7 @@ def test_the_celery_guide_with_a_draw_before_the_fork(server, redis_url, tmp_pat
             order, lines = result.get(timeout=120)
             print(f"order{order}", *lines)
     """
-    with Worker(guide.commands[0], tmp_path) as worker:
+    with Worker(["celery", "-A", "tasks", "worker", "--concurrency", "4"], tmp_path) as worker:
         printed = python("-c", script, cwd=tmp_path).split()
         assert len(set(re.findall(r"ForkPoolWorker-\d", worker.log))) > 1
     assert len(set(printed)) == 180
@@ -235,8 +252,8 @@ def test_a_live_table_of_100_000_rows_moves_and_its_tests_need_no_server(
     sql(shop, "INSERT INTO shop_order (item) SELECT 'first' FROM generate_series(1, 100000)")
     store = new_store("postgres")
     server = serve(store, args=["--migrate"])
-    guide = Guide("moving-a-table.md", places_of(server) | {"postgresql://shop@db/shop": shop})
-    create_tag, *migrate = guide.commands
+    guide = Guide("moving-a-table.md").at({"postgresql://shop@db/shop": shop})
+    [create_tag] = guide.commands
 
     with inserting(old, "old", shop) as old_goes_on:
         printed = run_cli(*create_tag[1:], stores=[store]).output
@@ -244,9 +261,9 @@ def test_a_live_table_of_100_000_rows_moves_and_its_tests_need_no_server(
         assert re.sub(r"\d+", "1100000", limit) in guide.text
         sql(shop, limit)
         shutil.copytree(old, new, ignore=shutil.ignore_patterns("__pycache__"))
-        guide.write_files(new)
-        for command in migrate:
-            python(*command[1:], cwd=new)
+        DJANGO.at(places_of(server)).write_files(new)
+        manage(new, "makemigrations", "shop")
+        manage(new, "migrate")
         assert "(no-op)" in manage(new, "sqlmigrate", "shop", "0002")
         with inserting(new, "new", shop) as new_goes_on:
             old_goes_on()
@@ -262,10 +279,10 @@ def test_a_live_table_of_100_000_rows_moves_and_its_tests_need_no_server(
     with pytest.raises(AssertionError, match="out of bounds"):  # as the guide warns
         manage(new, "loaddata", "orders.json")
 
-    testing = Guide("testing.md", {})
-    testing.write_files(new)
+    with (new / "settings.py").open("a") as settings:
+        settings.write('SEGMENT_SERVICE = {"URLS": ["memory://"]}')
     (new / "shop" / "tests.py").write_text(SHOP_TESTS)
     done = subprocess.run(
-        [sys.executable, *testing.commands[0][1:]], cwd=new, capture_output=True, text=True
+        [sys.executable, "manage.py", "test", "shop"], cwd=new, capture_output=True, text=True
     )
     assert (done.returncode, "Ran 1 test" in done.stderr) == (0, True), done.stderr

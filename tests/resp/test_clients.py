@@ -11,7 +11,8 @@ from django.core.cache.backends.redis import RedisCache
 from tests.http.stocked import scrape, secret_of, stock
 from tests.resp.npm import SOURCES, run_node
 from tests.resp.wire import resp_port
-from tests.support.product import ROOT, Server
+from tests.support.guides import Guide
+from tests.support.product import Server
 from tests.support.programs import run_client
 from tests.support.redis_server import redis_program
 from tests.support.waiting import eventually
@@ -110,18 +111,9 @@ def test_node_clients_get_snowflakes_exactly(server, tmp_path):
         assert exact == list(range(EDGE, EDGE + 44))
 
 
-def snippet(language: str, url: str) -> str:
-    page = (ROOT / "docs/redis-protocol.md").read_text()
-    code = re.search(rf"(?s)```{language}\n(.*?)```", page)[1]
-    return code.replace("redis://localhost:6380", url)
-
-
-def test_the_pages_python_and_node_examples_run(server, tmp_path):
-    names = {}
-    exec(snippet("python", server.redis_url), names)
-    names["ids"].close()
-    assert len({names["order_id"], *names["block"]}) == 1001
-    output = run_node(snippet("js", server.redis_url), tmp_path)
+def test_the_pages_example_runs_in_node(server, tmp_path):
+    guide = Guide("other-languages.md").at({"redis://localhost:6380": server.redis_url})
+    output = run_node(guide.code("js")[0], tmp_path)
     assert re.fullmatch(r"\d+ \d{17,19}n\n", output)
 
 

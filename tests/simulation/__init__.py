@@ -1,1 +1,1 @@
-"""A deterministic simulation of the service. See docs/simulation.md."""
+"""A deterministic simulation of the service. See README.md."""

@@ -1,4 +1,4 @@
-"""Rewinds, held to the ones that the guard claims to survive. docs/simulation.md lists them."""
+"""Rewinds, held to the ones that the guard claims to survive. README.md lists them."""
 
 from segment_service.cluster.membership import MEMBERSHIP_KEY
 from segment_service.safety.witness import SET_KEY

@@ -1,4 +1,4 @@
-"""One script for each row of the table of faults in docs/guarantees.md, under default settings.
+"""One script for each row of the table of faults in docs/safety.md, under default settings.
 
 Each begins with two servers that have issued every kind of ID, and leaves at least one running.
 """

@@ -1,6 +1,6 @@
 """What must follow when a master comes back and there is no witness.
 
-This is the table in docs/guarantees.md, worked out from what really happened in a run. It uses
+This is the table in safety/rules.py, worked out from what really happened in a run. It uses
 nothing of the product's own reasoning, and reads none of its records.
 """
 

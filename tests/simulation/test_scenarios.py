@@ -1,4 +1,4 @@
-"""The tables in docs/guarantees.md, played: each fault has its loss, and each loss its repairs."""
+"""The tables in docs/safety.md, played: each fault has its loss, and each loss its repairs."""
 
 import re
 from asyncio import sleep
@@ -10,7 +10,7 @@ from tests.records.site import at_a_site
 from tests.simulation.scenarios import SCENARIOS, Script
 from tests.support.product import ROOT
 
-PAGE = (ROOT / "docs/guarantees.md").read_text()
+PAGE = (ROOT / "docs/safety.md").read_text()
 
 
 def table(first_heading):

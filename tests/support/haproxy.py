@@ -1,19 +1,22 @@
-"""HAProxy, with a `listen` section as docs/clusters.md gives it."""
+"""HAProxy, with a `listen` section as docs/stores.md gives it."""
 
 import re
 import socket
 
+from tests.support.guides import Guide
 from tests.support.ports import free_port
 from tests.support.process import Process
-from tests.support.product import ROOT
 from tests.support.programs import find_program
+
+RECIPES = {
+    "patroni": Guide("stores.md", "PostgreSQL"),
+    "galera": Guide("stores.md", "MySQL and MariaDB"),
+}
 
 
 def recipe(name: str, ports: list[int], check_ports: list[int]) -> str:
     """The page's section, for servers on loopback."""
-    text = re.search(rf"(?s)```\n(listen {name}\n.*?)```", (ROOT / "docs/clusters.md").read_text())[
-        1
-    ]
+    [text] = RECIPES[name].code("haproxy")
     for n, (port, check) in enumerate(zip(ports, check_ports, strict=True), 1):
         text = re.sub(rf"db{n}:\d+( check port \d+)?", f"127.0.0.1:{port} check port {check}", text)
     return text
