@@ -52,10 +52,10 @@ def test_the_unit_finds_its_settings_and_stops_cleanly(
 ):
     unit = (ROOT / "config/segment-service.service").read_text()
     unit = unit.replace("%d", str(tmp_path)).replace("%S", str(tmp_path))
-    credential = re.search("LoadCredential=(.+):", unit)[1]
+    credential = re.search("(?m)^LoadCredential=(.+):", unit)[1]
     (tmp_path / credential).write_text(f'stores = ["{postgres_url}"]\nwitnesses = ["{redis_url}"]')
     assert re.search("ExecStart=/.*/segment-service serve\n", unit)
-    cli("migrate", env=(env := dict(re.findall(r"Environment=(\w+)=(.*)", unit))))
+    cli("migrate", env=(env := dict(re.findall(r"(?m)^Environment=(\w+)=(.*)", unit))))
     assert_closed_and_witnessed(server := serve(env=env), cli, env=env)
     assert server.stop() == 0
 

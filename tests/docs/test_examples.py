@@ -84,7 +84,7 @@ def test_adding_and_removing_a_master(terminal, new_store):
     places = {f"postgresql://ids@db-{name}/ids": new_store("sqlite") for name in "abc"}
     terminal.follow(Guide("stores.md", "Several masters").at(places))
     rows = json.loads(terminal.run("segment-service tag show order --json"))["stores"]
-    assert sorted(row["state"] for row in rows) == ["live", "live", "retired"]
+    assert [(row["state"], row["delta"]) for row in rows] == [("live", 2)] * 2
 
 
 def test_from_leaf_and_back(terminal, mariadb_url):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.guides import Guide
-from tests.support.postgres import Postgres, pg_dump, psql
+from tests.support.postgres import pg_dump, psql
 from tests.support.redis_server import redis_command
 from tests.support.waiting import eventually
 
@@ -98,8 +98,8 @@ def test_series_is_halted(it, postgres_url, all_found):
     it.draw()
 
 
-@pytest.mark.parametrize("way", [0, 1], ids=["skip", "exact"])
-def test_store_is_halted(it, postgres_url, way):
+@pytest.mark.parametrize("skip", [True, False])
+def test_store_is_halted(it, postgres_url, skip):
     guide = Guide("runbook.md", "Store is halted")
     it.start(postgres_url)
     it.draw()
@@ -110,16 +110,19 @@ def test_store_is_halted(it, postgres_url, way):
     it.new_server()
     it.shows(guide, lambda: it.ask(ORDER).text)
     it.write_invoices()
-    it.paste(guide, way)
-    it.draw(invoices=False)
-    it.paste(Guide("runbook.md", "Series is halted"))
+    if skip:
+        with pytest.raises(AssertionError, match="still halted: series 'invoice'"):
+            it.paste(guide)
+        it.draw(invoices=False)
+        it.paste(Guide("runbook.md", "Series is halted"))
+    else:
+        it.paste(guide, 1)
     it.draw()
 
 
-def test_a_failover_went_back_in_time(it, running):
+def test_went_back_in_time(it, postgres_url):
     guide = Guide("runbook.md", "Went back in time")
-    primary = running(Postgres())
-    it.start(primary.database())
+    it.start(postgres_url)
     it.draw(invoices=False)
     restore = it.backup()
     it.draw(invoices=False)

@@ -133,7 +133,7 @@ def test_a_tag_is_created_and_edited_with_an_admin_token(page, server):
     page.goto(server.url)
     page.get_by_role("button", name="New tag").click()
     page.keyboard.type("née #1?")
-    page.get_by_label("Start").fill(f"{BIG:,}")
+    page.get_by_role("textbox", name="Start").fill(f"{BIG:,}")
     page.get_by_label("Admin token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.locator("#editor .error")).to_contain_text("not known")

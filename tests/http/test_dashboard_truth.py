@@ -133,12 +133,8 @@ def test_the_row_and_the_card_count_a_tag_that_only_sequence_uses(page, server):
     expect(row(page, "strict").locator(".current")).to_have_text("not in use")
     server.get("/sequence/strict?count=500")
     expect(row(page, "strict").locator(".current")).to_have_text("/sequence only")
-    card, figure = page.evaluate(
-        "[...document.querySelectorAll('#total-rate, .rate span')]"
-        ".map((each) => each.textContent).filter((text) => /[0-9]/.test(text))"
-    )
-    assert figure != "0"
-    assert card != "0"
+    for figure in (row(page, "strict").locator(".rate span"), page.locator("#total-rate")):
+        expect(figure).to_have_text(re.compile("[1-9]"))
 
 
 def test_the_figures_of_a_hung_server_are_dimmed_and_dated(page, server):

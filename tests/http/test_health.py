@@ -94,6 +94,5 @@ def test_a_series_shows_with_its_share_of_the_padding(page, serve, sqlite_url):
     server = serve(sqlite_url)
     assert server.post("/series/ticket?count=90").status == 200
     page.goto(server.url)
-    expect(page.locator("#series")).to_contain_text("90 issued")
-    expect(page.locator("#series .pill")).to_have_text("91%")
+    expect(page.locator("#series")).to_contain_text("the fullest counter has used 91%")
     expect(page.locator("#why")).to_contain_text("series 'ticket' has used 91% of its padding")

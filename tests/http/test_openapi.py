@@ -25,6 +25,10 @@ codes.values = ["0000000001"]
 "path.tag" = { dictionary = "tags", probability = 0.7 }
 "path.name" = { dictionary = "names", probability = 0.7 }
 "path.code" = { dictionary = "codes", probability = 0.7 }
+# "encode" and "decode" can be codes too, so these paths rightly allow GET.
+[[operations]]
+include-path-regex = "^/code/.*code$"
+checks.allow_header_conformance.enabled = false
 """
 
 

@@ -47,7 +47,7 @@ def gist(reply):
         return [gist(each) for each in reply]
     if not isinstance(reply, Error):
         return reply
-    return " ".join(reply.split()[: 2 if reply.startswith("ERR") else 1])
+    return " ".join(reply.split()[: 2 if reply.startswith(("ERR", "TRYAGAIN")) else 1])
 
 
 def resp_port(server) -> int:

@@ -171,7 +171,7 @@ class Connection(MemoryStore):
             audit.check_fence(world, process, host)
         elif name == "append_claims" and not host.wiped:
             for claim, line in arguments[0].items():
-                if claim.startswith("tag/"):
+                if line and claim.startswith("tag/"):  # a probe adds no line
                     self.claimed[claim[4:]] = max(
                         self.claimed.get(claim[4:], 0), int(line.split()[2])
                     )

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import asyncpg
@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from segment_service.errors import UnavailableError
-from segment_service.stores.base import BUCKETS, MIGRATE_HINT, READ_ONLY, STORE_KEY, Finding
+from segment_service.stores.base import BUCKETS, MIGRATE_HINT, READ_ONLY, STORE_KEY, Finding, Swap
 from segment_service.stores.deadline import LOGIN_HINT, WITNESS_HINT, T
 from segment_service.stores.instance import Comeback, Instance
 from segment_service.stores.series import RecordVersion
@@ -49,6 +49,9 @@ WITH appended AS (
     ON CONFLICT (name) DO UPDATE SET entry = stored.entry || substr(excluded.entry, 3)
     RETURNING name, entry
 ) SELECT json_object_agg(name, entry)::text FROM appended
+"""
+_SWAP_CLAIM = f"""
+UPDATE segment_claim SET entry = $5 WHERE name = $1 AND entry = $4 AND {_SEALED} RETURNING true
 """
 _IS_UPGRADED = (  # the store's first record is older than the table that holds it
     "SELECT age(stored.xmin) > age(made.xmin) FROM segment_record AS stored, pg_type AS made "
@@ -135,6 +138,12 @@ class PostgresqlStore(SqlStore):
     async def append_claims(self, texts: Mapping[str, str], seal: RecordVersion) -> dict[str, str]:
         ordered = json.dumps(texts, sort_keys=True)  # so none deadlock
         return dict(json.loads(await self._fetch_value(_APPEND_CLAIMS, ordered, *seal) or "{}"))
+
+    async def swap_claims(self, swaps: Sequence[Swap], seal: RecordVersion) -> bool:
+        if len(swaps) != 1 or not swaps[0].old:
+            return await super().swap_claims(swaps, seal)
+        name, old, new = swaps[0]
+        return bool(await self._fetch_value(_SWAP_CLAIM, name, *seal, old, new))
 
     async def _connect_to_primary(self) -> Any:
         connection = await self._hosts.connect()

@@ -273,14 +273,21 @@ class Migrating(TransactionTestCase):
 
     def statements_to_change(self, old, new):
         state = ProjectState()
-        migrations.CreateModel("Old", [("id", old)]).state_forwards("old", state)
         reference = models.ForeignKey("old.Old", models.CASCADE)
         fields = [("id", models.BigAutoField(primary_key=True)), ("old", reference)]
-        migrations.CreateModel("Child", fields).state_forwards("old", state)
+        creation = migrations.Migration("create", "old")
+        creation.operations = [
+            migrations.CreateModel("Old", [("id", old)]),
+            migrations.CreateModel("Child", fields),
+        ]
+        with connection.schema_editor() as editor:  # MySQL reads the real tables' constraints
+            state = creation.apply(state, editor)
         migration = migrations.Migration("change", "old")
         migration.operations = [migrations.AlterField("Old", "id", new)]
         with connection.schema_editor(collect_sql=True) as editor:
             migration.apply(state, editor, collect_sql=True)
+        with connection.schema_editor() as cleaner:
+            creation.unapply(ProjectState(), cleaner)
         return [each for each in editor.collected_sql if not each.startswith("--")]
 
     def test_changing_to_it_and_back_runs_no_sql(self):

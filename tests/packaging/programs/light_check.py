@@ -45,7 +45,7 @@ def drawn_in_a_child(fork, client):
 
 
 for module in pkgutil.walk_packages(segment_client.__path__, "segment_client."):
-    if module.name not in ("segment_client.django", "segment_client.sqlalchemy"):
+    if module.name.partition(".")[2] not in ("django", "sqlalchemy", "core.ff1"):  # need extras
         import_module(module.name)
 
 with Client(sys.argv[1], timeout=60) as client:
