@@ -134,10 +134,10 @@ def test_a_tag_is_created_and_edited_with_an_admin_token(page, server):
     page.get_by_role("button", name="New tag").click()
     page.keyboard.type("née #1?")
     page.get_by_role("textbox", name="Start").fill(f"{BIG:,}")
-    page.get_by_label("Admin token").fill("wrong")
+    page.get_by_role("textbox", name="Admin token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.locator("#editor .error")).to_contain_text("not known")
-    page.get_by_label("Admin token").fill(secret_of(server.admin))
+    page.get_by_role("textbox", name="Admin token").fill(secret_of(server.admin))
     page.keyboard.press("Enter")
     expect(names(page)).to_have_text(["née #1?"])
 

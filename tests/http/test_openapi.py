@@ -17,6 +17,10 @@ from tests.support.product import ROOT
 CODES = '[code.default]\ntag = "demo"\nlength = 10\nkey = "none"\n'
 # Names that exist, so that successes are checked as well as refusals.
 FUZZING = """
+[checks]
+enabled = true
+# No schema can say that a ceiling is above its counter, or what is an ID.
+positive_data_acceptance.enabled = false
 [dictionaries]
 tags.values = ["demo"]
 names.values = ["default"]
@@ -70,8 +74,6 @@ def test_the_server_does_what_the_document_says(serve, sqlite_url, tmp_path, aut
             *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {secret_of(admin)}"),
             *("--phases", f"examples,{phases}", "--max-examples", "15", "--seed", "1"),
-            # No schema can say that a ceiling is above its counter, or what is an ID.
-            *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--no-color"),
         ],
         cwd=tmp_path,

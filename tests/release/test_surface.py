@@ -8,7 +8,10 @@ from tests.release.surface import PARTS, breaks
 
 RECORDED = Path(__file__).with_name("surface.txt").read_text().splitlines()
 # Each has its upgrade step in the changelog.
-ANNOUNCED = ['gone: setting auth | defaults to "open"']
+ANNOUNCED = [
+    'gone: setting auth | defaults to "open"',
+    "gone: setting segment.wait | defaults to 2",
+]
 
 
 @pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)

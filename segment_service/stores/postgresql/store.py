@@ -51,7 +51,8 @@ WITH appended AS (
 ) SELECT json_object_agg(name, entry)::text FROM appended
 """
 _SWAP_CLAIM = f"""
-UPDATE segment_claim SET entry = $5 WHERE name = $1 AND entry = $4 AND {_SEALED} RETURNING true
+UPDATE segment_claim SET entry = $5 || substr(entry, length($4::text) + 1)
+WHERE name = $1 AND starts_with(entry, $4) AND {_SEALED} RETURNING true
 """
 _IS_UPGRADED = (  # the store's first record is older than the table that holds it
     "SELECT age(stored.xmin) > age(made.xmin) FROM segment_record AS stored, pg_type AS made "
