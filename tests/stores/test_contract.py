@@ -1,6 +1,7 @@
 """What every store must do alike."""
 
 import asyncio
+from itertools import pairwise
 
 import pytest
 
@@ -248,6 +249,23 @@ async def test_each_append_sees_those_before_it_and_outlives_a_swap(store):
         )
     assert await store.swap_claims([Swap("a", whole[:-2], "{ }")], seal)
     assert await store.claims(["a"]) == {"a": "{ }" + whole[-2:]}
+
+
+async def test_swaps_beside_appends_lose_no_line(store):
+    seal, names = RecordVersion("seal", (await store.put("seal", {}, None)).version), ["a", "b"]
+    await store.append_claims(dict.fromkeys(names, ""), seal)
+
+    async def append(n):
+        await store.append_claims(dict.fromkeys(names, f"\n{n}"), seal)
+
+    async def swap_often():
+        for old, new in pairwise(["{}", *(f"[{n}]" for n in range(10))]):
+            assert await store.swap_claims([Swap(name, old, new) for name in names], seal)
+
+    await asyncio.gather(swap_often(), *map(append, range(40)))
+    assert not await store.swap_claims([Swap("a", "[9]", "x"), Swap("b", "[8]", "x")], seal)
+    for text in (await store.claims(names)).values():
+        assert sorted(text.split("\n")) == sorted(["[9]", *map(str, range(40))])
 
 
 async def test_claims_are_listed_by_code_point_and_deleted(store):

@@ -50,9 +50,17 @@ WITH appended AS (
     RETURNING name, entry
 ) SELECT json_object_agg(name, entry)::text FROM appended
 """
-_SWAP_CLAIM = f"""
-UPDATE segment_claim SET entry = $5 || substr(entry, length($4::text) + 1)
-WHERE name = $1 AND starts_with(entry, $4) AND {_SEALED} RETURNING true
+_SWAP_CLAIMS = f"""
+WITH found AS (
+    SELECT name, new || substr(entry, length(old) + 1) AS entry
+    FROM unnest($1::text[], $4::text[], $5::text[]) AS swap (name, old, new)
+    JOIN segment_claim USING (name)
+    WHERE name = ANY($1) AND starts_with(entry, old) AND {_SEALED}
+    ORDER BY name COLLATE "C" FOR UPDATE OF segment_claim
+) UPDATE segment_claim AS stored SET entry = found.entry FROM found
+WHERE stored.name = found.name AND stored.name = ANY($1)
+    AND (SELECT count(*) FROM found) = cardinality($1)
+RETURNING true
 """
 _IS_UPGRADED = (  # the store's first record is older than the table that holds it
     "SELECT age(stored.xmin) > age(made.xmin) FROM segment_record AS stored, pg_type AS made "
@@ -141,10 +149,10 @@ class PostgresqlStore(SqlStore):
         return dict(json.loads(await self._fetch_value(_APPEND_CLAIMS, ordered, *seal) or "{}"))
 
     async def swap_claims(self, swaps: Sequence[Swap], seal: RecordVersion) -> bool:
-        if len(swaps) != 1 or not swaps[0].old:
+        if not swaps or not all(each.old for each in swaps):
             return await super().swap_claims(swaps, seal)
-        name, old, new = swaps[0]
-        return bool(await self._fetch_value(_SWAP_CLAIM, name, *seal, old, new))
+        names, olds, news = zip(*swaps, strict=True)
+        return bool(await self._fetch_value(_SWAP_CLAIMS, names, *seal, olds, news))
 
     async def _connect_to_primary(self) -> Any:
         connection = await self._hosts.connect()
