@@ -47,7 +47,9 @@ def check_series(world, process, host, name):
         if skip < world.books.least_skip:
             world.scheduler.fail("verdict", f"{name} skips {skip}, less than a server saw it lose")
         world.books.least_skip = 0
-    if name == LEDGER and new.halted < old.halted and old.missing and not old.imported:
+    # A late mark can undo `imported`, just as the operator accepts that very loss.
+    is_short = old.missing not in (0, world.books.accepted_loss) and not old.imported
+    if name == LEDGER and new.halted < old.halted and is_short:
         world.scheduler.fail("recovery", f"{process.name} resumes a ledger that lacks entries")
     if new.halted > old.halted or new.skipped(0) > old.skipped(0):
         world.tally["series skips"] += not new.halted

@@ -47,6 +47,7 @@ class Books:
         self.advanced = False
         self.drawn = dict.fromkeys(SETTINGS, 0)  # the highest total that a draw ever left
         self.skipped = False  # after `recover --skip`, a lost key may get a second number
+        self.accepted_loss = 0  # by the latest `recover`
         self.least_skip = 0  # what running servers knew the last rewind to take of the orders
         self.keys = map(str, count())
         self._world = world

@@ -169,6 +169,7 @@ async def remove_witness(command, witness):
 
 async def recover(command, skip, accepted_loss=0):
     command.world.books.skipped |= skip is not None
+    command.world.books.accepted_loss = accepted_loss
     async with command.service() as service:
         masters = await recover_admin.hold(service.cluster, skip)
         command.world.exact &= not masters
