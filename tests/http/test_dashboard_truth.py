@@ -254,6 +254,7 @@ def test_a_repeated_save_says_which_master_holds_it_from_the_first(page, serve, 
     expect(page.locator("#editor .error")).to_contain_text(re.compile(r"was saved in \S+ only"))
     page.click("#cancel")
     second.heal()
+    eventually(lambda: len(server.get("/admin/tags/order").json()["stores"]) == 2)
     expect(row(page, "order").locator(".state")).to_have_text("masters differ")
     edit(page, server, "order")
     expect(page.locator("#editor [name=disabled]")).to_have_js_property("indeterminate", True)

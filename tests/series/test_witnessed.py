@@ -59,18 +59,23 @@ class Shop:
             assert caller.cancel()
         await self.stage.kill(*self.nodes)
 
-    async def check(self, url):
-        node = await self.stage.node(stores=[url], segment=self.stage.segment | {"wait": 30})
-        ledger, stored = series_of(node, "invoice").reader, {}
+    async def _check_listing(self, ledger):
+        stored = {}
         for scope in "ab":
-            entries, more = await eventually_async(
-                lambda scope=scope: ledger.page(Query(scope), 1000), ignoring=(UnavailableError,)
-            )
+            entries, more = await ledger.page(Query(scope), 1000)
             assert not more
             assert [int(each["number"][2:]) for each in entries] == [*range(1, len(entries) + 1)]
             assert all(each["key"] or each["void"] == NEVER_ISSUED for each in entries)
             stored |= {(scope, each["key"]): each["number"] for each in entries}
         assert self.invoices.items() <= stored.items()
+        return True
+
+    async def check(self, url, *, after_a_sweep=False):
+        node = await self.stage.node(stores=[url], segment=self.stage.segment | {"wait": 30})
+        await eventually_async(
+            lambda: self._check_listing(series_of(node, "invoice").reader),
+            ignoring=(UnavailableError, AssertionError) if after_a_sweep else (UnavailableError,),
+        )
         again = await asyncio.gather(*(one(node, "invoice", scope=s, key=k) for s, k in self.asked))
         assert len(set(again)) == len(again)
         assert self.invoices.items() <= dict(zip(self.asked, again, strict=True)).items()
@@ -125,8 +130,8 @@ async def test_two_primaries_under_load(shop):
         await shop.trade()
     assert all(series_of(node, "invoice").usage.issued > 20 for node in shop.nodes)
     await shop.crash()
-    await shop.check(url)
-    await shop.check(copy)
+    for primary in (url, copy):  # nothing tells either that the other went on
+        await shop.check(primary, after_a_sweep=True)
 
 
 async def test_a_new_empty_master_needs_only_migrate(shop, new_store):
