@@ -68,8 +68,8 @@ def check_seal(world, process, host):
     if (seal["identity"], seal["boot"]) != host.instance:
         return
     forgotten, host.forgotten = host.forgotten, []
-    # After a rewind the masters may have forgotten it too, and a node may vouch with no fill.
-    for tag, slot, start in () if world.rewinds else forgotten:
+    # Once a master has come back, a node may vouch with no fill.
+    for tag, slot, start in () if world.rewinds or world.restarts else forgotten:
         if lowest_hole(host.claimed, tag, slot) <= start:
             world.scheduler.fail(
                 "claim", f"{host.address} is whole, and would take {start} of {tag}"
