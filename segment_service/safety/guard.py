@@ -444,7 +444,8 @@ class Guard:
         return Evidence(
             witnesses=witnesses,
             is_file=not store.has_server,
-            used=record.written_ms > 0,
+            # A node that died before it gave its word may still have shown that it saw more.
+            used=record.written_ms > 0 or inquiry.latest_ms > record.term.began_ms,
             comeback=comeback,
             durable=await store.is_durable(),
             trust_restarts=settings.trust_restarts,

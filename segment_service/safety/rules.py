@@ -152,7 +152,7 @@ class Word:
 class Evidence:
     witnesses: Majority
     is_file: bool
-    used: bool  # some node has been on the store's list
+    used: bool  # some node has been on the store's list, even if the store has forgotten that
     comeback: Comeback
     durable: bool
     trust_restarts: bool
