@@ -41,7 +41,8 @@ async def test_an_old_backup_halts_until_recover_and_no_restart_ends_that(
     first = await stage.node()
     await stage.refusal(first, "is halted")
     assert "recover" in first.problems()["segment"]
-    assert sql(postgres_url, "SELECT state FROM leaf_alloc") == [("halted",)]
+    states = "SELECT state FROM leaf_alloc"  # the rows follow the verdict
+    await eventually_async(lambda: sql(postgres_url, states) == [("halted",)])
     await first.close()
     stage.segment["rewind_window"] = float("inf")
     second = await stage.node()
