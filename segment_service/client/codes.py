@@ -7,6 +7,7 @@ from typing import Any
 from ..core.segment import MAX_ID
 from ..core.shortcode import MOST_CODES, Codec
 from ..errors import BadInputError
+from ..system.tasks import chunks
 from .calls import Call
 from .generators import AsyncIds, Ids
 from .memory import Memory
@@ -54,8 +55,7 @@ def _decoding(name: str, codes: Iterable[str]) -> Iterator[_Convert]:
 
 
 def _in_requests(name: str, way: str, given: list[Any]) -> Iterator[_Convert]:
-    for start in range(0, len(given), MOST_CODES):
-        yield _Convert(name, way, given[start : start + MOST_CODES])
+    return (_Convert(name, way, list(some)) for some in chunks(given, MOST_CODES))
 
 
 class Codes(Ids[str]):

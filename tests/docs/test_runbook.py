@@ -59,6 +59,12 @@ class Incident:
         dump = pg_dump(self.store, "--clean", "--if-exists", "--no-acl")
         return lambda: psql(self.store, dump, "--single-transaction")
 
+    def draw_around_a_backup(self, invoices=True):
+        self.draw(invoices)
+        restore = self.backup()
+        self.draw(invoices)
+        return restore
+
     def write_invoices(self, count=None):
         lines = [f"{number},{key}\n" for key, number in self.invoices.items()][:count]
         (self.terminal.folder / "invoices.csv").write_text("".join(["number,key\n", *lines]))
@@ -81,9 +87,7 @@ def it(terminal, serve):
 def test_series_is_halted(it, postgres_url, all_found):
     guide = Guide("runbook.md", "Series is halted")
     it.start(postgres_url)
-    it.draw()
-    restore = it.backup()
-    it.draw()
+    restore = it.draw_around_a_backup()
     restore()
     it.shows(guide, lambda: it.ask(INVOICE, "draft-0").text)
     if all_found:
@@ -102,9 +106,7 @@ def test_series_is_halted(it, postgres_url, all_found):
 def test_store_is_halted(it, postgres_url, skip):
     guide = Guide("runbook.md", "Store is halted")
     it.start(postgres_url)
-    it.draw()
-    restore = it.backup()
-    it.draw()
+    restore = it.draw_around_a_backup()
     it.server.kill()
     restore()
     it.new_server()
@@ -123,9 +125,7 @@ def test_store_is_halted(it, postgres_url, skip):
 def test_went_back_in_time(it, postgres_url):
     guide = Guide("runbook.md", "Went back in time")
     it.start(postgres_url)
-    it.draw(invoices=False)
-    restore = it.backup()
-    it.draw(invoices=False)
+    restore = it.draw_around_a_backup(invoices=False)
     restore()
     it.shows(guide, lambda: it.server.log)
     it.draw(invoices=False)

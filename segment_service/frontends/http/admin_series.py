@@ -19,7 +19,16 @@ from segment_service.generators.series.creating import create_series
 from .audit import audited
 from .auth import Access, reads_every_tag, require_admin
 from .bodies import Body, Number, read_body
-from .operations import INTEGER, STRING, Operation, as_json, object_of, parameter, ref
+from .operations import (
+    INTEGER,
+    OPTIONAL_STRING,
+    STRING,
+    Operation,
+    as_json,
+    object_of,
+    parameter,
+    ref,
+)
 from .replies import NO_STORE, SERVICE
 from .series import named_series, one_value, refuse_other_parameters, series_scope
 
@@ -123,7 +132,6 @@ async def advance(request: web.Request) -> web.Response:
 
 
 _SERIES = as_json(ref("Series"))
-_OPTIONAL = {"type": ["string", "null"]}
 OPERATIONS = {
     route: operation._replace(group="admin", admin=bool(operation.body))
     for route, operation in {
@@ -154,7 +162,7 @@ OPERATIONS = {
         "post /admin/series/{name}/advance": Operation(
             "advanceSeries",
             "Move one counter up",
-            as_json(object_of(scope=STRING, period=_OPTIONAL, next=STRING, skipped=INTEGER)),
+            as_json(object_of(scope=STRING, period=OPTIONAL_STRING, next=STRING, skipped=INTEGER)),
             (400, 404, 413),
             body="Advance",
         ),
@@ -162,5 +170,5 @@ OPERATIONS = {
 }
 SCHEMAS = {model.__name__: model.model_json_schema() for model in (NewSeries, SeriesEdit, Advance)}
 SCHEMAS["Series"] = object_of(
-    name=STRING, format=_OPTIONAL, state=STRING, used_percent={"type": "number"}
+    name=STRING, format=OPTIONAL_STRING, state=STRING, used_percent={"type": "number"}
 )

@@ -6,6 +6,7 @@ from segment_service.errors import ERRORS
 from segment_service.stores.base import State
 
 from .bodies import NewTag, TagEdit
+from .operations import OPTIONAL_STRING
 
 Schema = dict[str, Any]
 
@@ -28,11 +29,10 @@ def _list(items: Schema) -> Schema:
     return {"type": "array", "items": items, "minItems": 1}
 
 
-_TEXT_OR_NULL: Schema = {"type": ["string", "null"]}
 _TEXTS: Schema = {"type": "array", "items": TEXT}
 _TAG: dict[str, Schema] = {
     "name": TEXT,
-    "description": _TEXT_OR_NULL,
+    "description": OPTIONAL_STRING,
     "disabled": {"type": "boolean"},
     "differences": _TEXTS | {"description": "Where the masters disagree, and what to do."},
     "stores": _list(ref("Row")),
@@ -52,10 +52,10 @@ SCHEMAS: dict[str, Schema] = {
         store=TEXT,
         **dict.fromkeys(("max_id", "min_id", "ceiling", "headroom"), _DIGITS),
         **dict.fromkeys(("step", "delta", "remainder"), _INTEGER),
-        **dict.fromkeys(("max_step", "rewind_gap"), _DIGITS | _TEXT_OR_NULL),
+        **dict.fromkeys(("max_step", "rewind_gap"), _DIGITS | OPTIONAL_STRING),
         state={"enum": [str(state) for state in State]},
         disabled={"type": "boolean"},
-        description=_TEXT_OR_NULL,
+        description=OPTIONAL_STRING,
     ),
     "NewTag": NewTag.model_json_schema(),
     "TagEdit": TagEdit.model_json_schema(),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 Schema = dict[str, Any]
 
 STRING: Schema = {"type": "string"}
+OPTIONAL_STRING: Schema = {"type": ["string", "null"]}
 INTEGER: Schema = {"type": "integer"}
 DIGITS: Schema = {"type": "string", "pattern": "^[0-9]+$"}
 

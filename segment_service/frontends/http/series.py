@@ -18,6 +18,7 @@ from .bodies import Body, read_body
 from .operations import (
     AS_IDS,
     INTEGER,
+    OPTIONAL_STRING,
     STRING,
     Operation,
     as_json,
@@ -126,7 +127,6 @@ _KEY = parameter(
     {**STRING, "minLength": 1, "maxLength": LENGTHS["key"]},
     place="header",
 )
-_OPTIONAL = {"type": ["string", "null"]}
 
 OPERATIONS = {
     "post /series/{name}": Operation(
@@ -155,11 +155,11 @@ SCHEMAS = {
         number=STRING,
         scope=STRING,
         n=INTEGER,
-        date=_OPTIONAL,
-        key=_OPTIONAL,
+        date=OPTIONAL_STRING,
+        key=OPTIONAL_STRING,
         time=STRING,
-        void=_OPTIONAL,
-        void_time=_OPTIONAL,
-        void_by=_OPTIONAL,
+        void=OPTIONAL_STRING,
+        void_time=OPTIONAL_STRING,
+        void_by=OPTIONAL_STRING,
     ),
 }

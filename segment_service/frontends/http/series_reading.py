@@ -14,7 +14,16 @@ from segment_service.stores.series import PAGE
 
 from .auth import Access
 from .batches import make_room_for_bytes, stream_pages, streamed
-from .operations import INTEGER, STRING, Operation, as_json, object_of, parameter, ref
+from .operations import (
+    INTEGER,
+    OPTIONAL_STRING,
+    STRING,
+    Operation,
+    as_json,
+    object_of,
+    parameter,
+    ref,
+)
 from .replies import JSON, NO_STORE, accepts
 from .series import (
     DATE,
@@ -104,7 +113,6 @@ async def summary(request: web.Request) -> web.Response:
     return _page(request, {"counters": rows}, last and given | last)
 
 
-_OPTIONAL = {"type": ["string", "null"]}
 _SELECTING = (
     SCOPE,
     parameter("from", "The first document's date.", DAY),
@@ -151,9 +159,9 @@ OPERATIONS = {
 SCHEMAS = {
     "CounterSummary": object_of(
         scope=STRING,
-        period=_OPTIONAL,
-        first=_OPTIONAL,
-        last=_OPTIONAL,
+        period=OPTIONAL_STRING,
+        first=OPTIONAL_STRING,
+        last=OPTIONAL_STRING,
         issued=INTEGER,
         void=INTEGER,
         skipped=INTEGER,
